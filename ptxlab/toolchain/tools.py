@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
+import importlib.util
 import os
 import re
 import shutil
@@ -19,6 +19,8 @@ TIME_LIMIT = 120  # seconds for one run of a program
 
 # A call that makes each binding load its library, which it otherwise puts off.
 _PROBES = {"nvrtc": "nvrtcVersion", "nvjitlink": "version"}
+# Where each release's wheels unpack, under `nvidia/`. Older cuda-pathfinders know neither ptxas nor CUDA 13's programs.
+_WHEELS = {13: ("cu13",), 12: ("cuda_runtime", "cuda_nvcc", "cuda_cccl")}
 
 
 @dataclass(frozen=True)
@@ -60,32 +62,36 @@ def load_library(name: str) -> ModuleType | None:
     return binding
 
 
-def _ask_pathfinder(question: str, name: str) -> str | None:
-    try:
-        return getattr(importlib.import_module("cuda.pathfinder"), question)(name)
-    except (ImportError, AttributeError, RuntimeError):
-        return None
+def _wheel_roots(major: int | None = None) -> list[Path]:
+    """The folders of NVIDIA's wheels for one major release of CUDA, or for all with the newest first."""
+    package = importlib.util.find_spec("nvidia")
+    homes = (package and package.submodule_search_locations) or ()
+    releases = [major] if major else _WHEELS
+    return [Path(home, name) for release in releases for name in _WHEELS.get(release, ()) for home in homes]
 
 
 def _toolkit_roots() -> list[Path]:
-    roots = (os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda")
+    roots = [*map(os.environ.get, ("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX")), "/usr/local/cuda"]
     return [Path(root) for root in roots if root]
 
 
 def find_program(name: str) -> str | None:
     """Look in NVIDIA's wheels, on PATH, and in the CUDA toolkit."""
-    toolkits = os.pathsep.join(str(root / "bin") for root in _toolkit_roots())
-    return (
-        _ask_pathfinder("find_nvidia_binary_utility", name) or shutil.which(name) or shutil.which(name, path=toolkits)
-    )
+    wheels, toolkits = ([str(root / "bin") for root in roots] for roots in (_wheel_roots(), _toolkit_roots()))
+    return shutil.which(name, path=os.pathsep.join(filter(None, [*wheels, os.environ.get("PATH"), *toolkits])))
 
 
 def header_folders() -> list[Path]:
-    """Where CUDA's headers are: those of the runtime, then CUB's and libcu++'s."""
-    found = (_ask_pathfinder("find_nvidia_header_directory", name) for name in ("cudart", "cccl"))
-    folders = [Path(folder) for folder in found if folder]
-    folders = folders or [root / inner for root in _toolkit_roots() for inner in ("include", "include/cccl")]
-    return [folder for folder in folders if folder.is_dir()]
+    """Where CUDA's headers are: those of the runtime, the compiler's own, and CUB's and libcu++'s.
+
+    Wheels of two releases are often installed side by side, and only NVRTC's own headers compile.
+    """
+    nvrtc = load_library("nvrtc")
+    wheels = [root / "include" for root in _wheel_roots(nvrtc.nvrtcVersion()[1] if nvrtc else None)]
+    toolkits = [each for root in _toolkit_roots() for each in (root / "include", *root.glob("targets/*/include"))]
+    whole = [each for each in toolkits if (each / "cuda_runtime.h").is_file()][:1]
+    # A toolkit supplies what PyTorch's choice of wheels leaves out.
+    return [folder for each in wheels + whole for folder in (each, each / "cccl") if folder.is_dir()]
 
 
 def run(program: str, options: list[str], inputs: dict[str, bytes], output: str | None = None) -> Product:
