@@ -1,9 +1,11 @@
-"""Fixtures for the stand-in driver, and what `pytest -m gpu` needs. Nothing here imports more than pytest."""
+"""Fixtures for the stand-in driver, and what `pytest -m gpu` needs. It imports only pytest and the core."""
 
 import os
 from pathlib import Path
 
 import pytest
+
+from ptxlab.toolchain.tools import find_program
 
 HARDWARE_TESTS = Path(__file__).parent / "hardware"
 
@@ -28,6 +30,9 @@ def pytest_configure(config):
     os.environ.pop("PTXLAB_BACKEND", None)
     if not _on_hardware(config):
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    # The judges are the nvcc and ptxas of the `toolchain` extra, whatever toolkit the machine has.
+    if nvcc := find_program("nvcc"):
+        os.environ["PATH"] = os.pathsep.join([str(Path(nvcc).parent), os.environ["PATH"]])
 
 
 def pytest_ignore_collect(collection_path, config):

@@ -23,7 +23,7 @@ def read(source: str, arch: str | None, entry: str | None) -> tuple[str, Module,
     text = header.add_header(source, arch)
     try:
         module = parse(text)
-        warnings = checker.check(module, text, arch)
+        warnings = checker.check(module, text, arch, lambda: assemble_all(text, module))
     except CompileError as error:
         added = (len(text) - len(source)) * (error.line == 1)
         raise CompileError(error.message, error.line, error.column and max(1, error.column - added), source) from None
@@ -37,6 +37,13 @@ def read(source: str, arch: str | None, entry: str | None) -> tuple[str, Module,
             info.origins[instruction.line] = ", inlined at ".join(f"{PureWindowsPath(f).name}:{n}" for f, n in ends)
     # ptxas refuses anything but ASCII, even in a comment.
     return text.encode("ascii", "replace").decode(), module, info
+
+
+def assemble_all(text: str, module: Module) -> None:
+    """Raises what ptxas objects to. It reads every function, whichever entry it is asked for."""
+    from ptxlab import toolchain
+
+    toolchain.assemble(text, next((each.name for each in module.functions.values() if each.is_entry), ""))
 
 
 def choose_entry(module: Module, wanted: str | None) -> Function:

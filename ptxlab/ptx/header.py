@@ -31,14 +31,14 @@ _TARGETS_BY_VERSION = {
     (6, 3): "75",
     (7, 0): "80",
     (7, 1): "86",
-    (7, 3): "88",
     (7, 4): "87",
     (7, 8): "89 90",
     (8, 0): "90a",
     (8, 6): "100 100a 101 101a",
     (8, 7): "120 120a",
     (8, 8): "100f 101f 103 103a 103f 120f 121 121a 121f",
-    (9, 0): "110 110a 110f",
+    (9, 0): "88 110 110a 110f",
+    (9, 4): "107 107a 107f",
 }
 TARGETS = {f"sm_{name}": version for version, names in _TARGETS_BY_VERSION.items() for name in names.split()}
 
@@ -48,6 +48,8 @@ DIRECTIVES = {
     **dict.fromkeys(("reqnctapercluster", "explicitcluster", "maxclusterrank"), (90, (7, 8))),
     **dict.fromkeys(("abi_preserve", "abi_preserve_control"), (80, (9, 0))),
     "blocksareclusters": (90, (9, 0)),
+    "language": (0, (9, 2)),
+    "minperctamemory": (80, (9, 4)),
 }
 
 

@@ -40,9 +40,23 @@ _TARGET_LISTS = (".branchtargets", ".calltargets")
 _TUNING = {
     **dict.fromkeys((".maxntid", ".reqntid", ".reqnctapercluster"), 3),
     **dict.fromkeys((".maxnreg", ".minnctapersm", ".maxnctapersm", ".maxclusterrank"), 1),
-    **dict.fromkeys((".abi_preserve", ".abi_preserve_control", ".local_maxnreg"), 1),
+    **dict.fromkeys((".abi_preserve", ".abi_preserve_control", ".local_maxnreg", ".minperctamemory"), 1),
     **dict.fromkeys((".noreturn", ".explicitcluster", ".blocksareclusters"), 0),
 }
+# They hold notes for debuggers and tracers, and do not change what a kernel computes.
+_TOOL_SECTIONS = (".nv_intermediate_source_section", ".metadata_section")
+
+_C_WORDS = {
+    *("if", "else", "for", "while", "do", "switch", "case", "break", "continue", "return", "goto"),
+    *("void", "bool", "char", "short", "int", "long", "float", "double", "unsigned", "size_t", "auto", "const"),
+    *("static", "extern", "struct", "typedef", "asm", "__shared__", "__device__"),
+}
+_C_OPERATORS = {"++", "--", *(f"{sign}=" for sign in ("+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>"))}
+_BARE_OPCODES = ("call", "bra", "pmevent")  # they have operands, and need no modifier
+_NOT_C = (
+    "this is C, not PTX: PTX has one instruction to a statement, as in `add.s32 d, a, b;`, and makes loops and "
+    "conditions from `setp` and `@p bra`. For CUDA C++, write a `__global__` function and add `--cuda`"
+)
 
 
 def parse(text: str) -> Module:
@@ -87,9 +101,21 @@ class _Parser(OperandParser):
                 if tokens.peek() not in ("32", "64"):
                     raise tokens.unexpected("the address size 32 or 64")
                 module.address_size = int(tokens.take())
+            elif tokens.peek() in _TOOL_SECTIONS:
+                tokens.take()
+                self._skip_braces()
             else:
                 self._items.extend(self._item())
         return module
+
+    def _skip_braces(self) -> None:
+        tokens = self.tokens
+        start, depth = tokens.index, 1
+        tokens.expect("{")
+        while depth:
+            if (token := tokens.take()) == END:
+                raise tokens.error("this `{` is never closed; add a `}`", start)
+            depth += (token == "{") - (token == "}")
 
     def _target(self, module: Module) -> None:
         start = self.tokens.index
@@ -117,6 +143,8 @@ class _Parser(OperandParser):
     def _stray(self, wanted: str) -> CompileError:
         tokens = self.tokens
         token = tokens.peek()
+        if self._is_c():
+            return tokens.error(_NOT_C)
         if token == "#":
             return tokens.error("PTX has no preprocessor here, and its comments start with `//`")
         if not token.isascii() or not token.isprintable():
@@ -124,6 +152,18 @@ class _Parser(OperandParser):
         known = {*_SPACES, *_LINKAGES, ".entry", ".func", ".pragma", ".address_size"}
         hint = "" if token in known else did_you_mean(token[:40], known)
         return tokens.error(f"expected {wanted}, found `{token[:40]}`{hint}")
+
+    def _is_c(self) -> bool:
+        """Whether the statement that starts here is a C declaration, assignment, call or flow of control."""
+        word, following = self.tokens.peek(), self.tokens.peek(1)
+        if word in _C_WORDS:
+            return True
+        if word in ("*", "+", "-"):  # `*p = 1`, `++i`
+            return following == word or (word == "*" and is_word(following))
+        if not is_word(word) or word in _BARE_OPCODES:
+            return False
+        is_applied = following in ("(", "[") and "." not in word
+        return is_applied or following == "=" or following + self.tokens.peek(2) in _C_OPERATORS
 
     def _linkage(self) -> str | None:
         return self.tokens.take()[1:] if self.tokens.peek() in _LINKAGES else None
@@ -146,8 +186,9 @@ class _Parser(OperandParser):
         tokens = self.tokens
         results = [] if is_entry else self._parameters()
         function = Function(tokens.identifier("the function's name"), is_entry, self._parameters(), results)
-        while tokens.peek() in _TUNING or tokens.peek() == ".pragma":
-            function.directives.append(self._directive() or self._tuning())
+        while tokens.peek() in _TUNING or tokens.peek() in (".pragma", ".language"):
+            is_language = tokens.peek() == ".language"
+            function.directives.append(self._language() if is_language else self._directive() or self._tuning())
         return function
 
     def _parameters(self) -> list[Variable]:
@@ -165,6 +206,16 @@ class _Parser(OperandParser):
         if len(numbers) > _TUNING[word]:
             raise tokens.error(f"`{word}` has {len(numbers)} numbers, and takes at most {_TUNING[word]}", start)
         return self._at(start, Directive(word[1:], tuple(map(str, numbers))))
+
+    def _language(self) -> Directive:
+        tokens = self.tokens
+
+        def item() -> str:
+            is_name = tokens.peek().startswith('"')
+            return tokens.string("a language") if is_name else str(constants.natural(tokens, "a language"))
+
+        start = tokens.index
+        return self._at(start, Directive(tokens.take()[1:], tuple(self.separated(item))))
 
     def _declaration(self) -> list[Variable]:
         shared_part = self._specifiers()
@@ -327,6 +378,8 @@ class _Parser(OperandParser):
                 self._inner_prototype()
             elif token in _SPACES or token in _LINKAGES or token == ".align":
                 body += self._declaration()
+            elif tokens.accept(".loc_intermediate"):  # a place in one of the `_TOOL_SECTIONS`
+                self._numbers(3, "a file number, a line and a column")
             elif directive := self._directive():
                 body.append(directive)
             else:
@@ -360,6 +413,8 @@ class _Parser(OperandParser):
             guard = Not(self.name()) if tokens.accept("!") else self.name()
             if not is_word(tokens.peek()):
                 raise tokens.unexpected("an instruction after the guard")
+        if self._is_c():
+            raise tokens.error(_NOT_C)
         mnemonic = tokens.take()
         while tokens.peek()[:1] == "." and not tokens.peek()[1:].isdigit():
             mnemonic += tokens.take()

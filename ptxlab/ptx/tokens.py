@@ -25,7 +25,11 @@ NUMBER = r"(?:\d+(?:\.\d*)?|\.\d+)[eE][+-]?\d+\b|\d+\.\d*|\.\d+\b|\d\w*"
 _TOKEN = re.compile(
     rf"([,;\[\]]|{IDENTIFIER}(?:{DOTTED})*|{NUMBER}|{DOTTED}|{STRING}|<<|>>|[<>=!]=|&&|\|\||[^ \t\r\n\f\v])", re.ASCII
 )
-_COMMENT = re.compile(rf"//[^\n]*|{STRING}|/\*.*?(?:\*/|\Z)|#[ \t]*(?:line\b|\d)[^\n]*|@@DWARF[^\n]*", re.DOTALL)
+_COMMENT = re.compile(
+    rf"//[^\n]*|{STRING}|/\*.*?(?:\*/|\Z)|#[ \t]*(?:line\b|\d)[^\n]*|@@DWARF[^\n]*"
+    r"|\.source_begin\b.*?(?:\.source_end\b|\Z)",  # another language's text, kept for debuggers
+    re.DOTALL,
+)
 _NOT_NEWLINE = re.compile(r"[^\n]")
 _WORD = re.compile(IDENTIFIER, re.ASCII)
 
@@ -41,12 +45,10 @@ def without_comments(text: str) -> str:
         found = match[0]
         if found[0] == '"':
             return found
-        if not found.startswith("/*"):
-            return " " * len(found)
-        if len(found) < 4 or not found.endswith("*/"):
+        if found.startswith("/*") and (len(found) < 4 or not found.endswith("*/")):
             line, column = text.count("\n", 0, match.start()) + 1, match.start() - text.rfind("\n", 0, match.start())
             raise CompileError("this comment never ends; close it with `*/`", line, column, text)
-        return _NOT_NEWLINE.sub(" ", found)
+        return _NOT_NEWLINE.sub(" ", found) if "\n" in found else " " * len(found)
 
     return _COMMENT.sub(blank, text)
 

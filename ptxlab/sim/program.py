@@ -53,7 +53,7 @@ class Program(Shared):
         self._polling: dict[Routine, bool] = {}
         self._undecoded: list[Routine] = []
 
-        self._check_launchable(module, self._functions[info.entry])
+        self._check_launchable(self._functions[info.entry])
         self.entry = self.routine(info.entry)
         while self._undecoded:
             self._decode(self._undecoded.pop())
@@ -116,16 +116,15 @@ class Program(Shared):
         sizes = [size_of(each) for each in statements if isinstance(each, Variable) and each.space == "param"]
         return replace(parameter, type="b8", shape=(max(sizes, default=0),))
 
-    def _check_launchable(self, module: Module, entry: Function) -> None:
-        if "map_f64_to_f32" in module.target_options:
-            raise BackendError("`map_f64_to_f32` is not simulated; remove it from `.target`")
+    def _check_launchable(self, entry: Function) -> None:
         for directive in entry.directives:
             if directive.name in _CLUSTER_DIRECTIVES:
                 raise self._refusal(f"`.{directive.name}` (clusters)", directive.line)
 
-    def _refusal(self, what: str, ptx_line: int) -> BackendError:
+    def _refusal(self, what: str, ptx_line: int, known: bool = True) -> BackendError:
         line = self._info.source_lines.get(ptx_line)
-        message = f"{what} is not simulated; it can run on a GPU" + (f" (PTX line {ptx_line})" if line is None else "")
+        message = f"{what} is not simulated; it can run on a GPU" if known else f"{what} is unknown to ptxlab"
+        message += f" (PTX line {ptx_line})" if line is None else ""
         return BackendError(render("error", message, self._info.source, line))
 
     def _decode(self, routine: Routine) -> None:
@@ -142,7 +141,8 @@ class Program(Shared):
             except NotSimulated as refused:
                 family = table.unlisted(instruction.opcode, instruction.modifiers)
                 whole = f"`{instruction.mnemonic}`" + (f" ({family})" if family else "")
-                raise self._refusal(str(refused) or whole, instruction.line) from None
+                known = bool(family or table.variants(instruction.opcode, instruction.modifiers))
+                raise self._refusal(str(refused) or whole, instruction.line, known) from None
             routine.ops.append(op)
         routine.ops[-1].hidden = True
         share_repeated_results(routine)

@@ -17,7 +17,7 @@ from ptxlab.ptx.lexer import PtxLexer
 from ptxlab.ptx.parser import parse_statements
 from ptxlab.ptx.printer import ascii_only, format_instruction, print_with_lines
 from ptxlab.ptx.tokens import MAX_CHARACTERS
-from tests.support.cuda_tools import assert_assembles, nvcc_ptx, run_ptxas
+from tests.support.cuda_tools import assert_assembles, nvcc_ptx
 
 HERE = Path(__file__).parent
 HEADER = ".version 8.5 .target sm_80 .address_size 64\n"
@@ -153,7 +153,7 @@ def test_the_printed_layout():
 
 def test_non_ascii_comments_are_escaped_for_ptxas():
     text = f"{HEADER}.entry k() {{ ret; }} // caf\u00e9"
-    assert run_ptxas(text).returncode != 0
+    assert ascii_only(text).isascii()  # ptxas 13.0 refuses any other character
     assert_assembles(ascii_only(text))
 
 

@@ -10,7 +10,8 @@ from ptxlab.ptx.describe import meaning_of
 from ptxlab.ptx.notation import OLDEST_TARGET, OLDEST_VERSION, forms
 from ptxlab.ptx.parser import parse_statements
 from ptxlab.ptx.types import TYPES
-from tests.support.ptx_forms import header_for, instruction_text, operands_for, our_error, ptxas_errors
+from tests.support.cuda_tools import assert_assembles
+from tests.support.ptx_forms import header_for, instruction_text, kernel_text, operands_for, our_error, ptxas_errors
 
 TARGETS = [20, 30, 32, 35, 50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90, 100]
 LAST_MINOR = {2: 3, 3: 2, 4: 3, 5: 0, 6: 5, 7: 8, 8: 8, 9: 0}
@@ -26,7 +27,7 @@ def spellings():
 def lines_by_header():
     groups = defaultdict(list)
     for opcode, modifiers, signature in spellings():
-        if opcode != "call":  # it needs functions, so test_checker.py has it
+        if opcode != "call" and "param::func" not in modifiers:  # they need functions; test_checker.py has `call`
             groups[header_for(signature)].append(instruction_text(opcode, modifiers, operands_for(signature)))
     return groups
 
@@ -45,6 +46,17 @@ def test_every_form_assembles_at_its_target_and_version():
     for (target, version), lines in lines_by_header().items():
         errors = ptxas_errors(lines, target, version, generate_code=True)
         assert not {lines[index]: message for index, message in errors.items()}, (target, version)
+
+
+def test_the_forms_for_a_functions_parameters_assemble_in_one():
+    lines = [
+        instruction_text(opcode, modifiers, operands_for(signature)).replace("%u64_9", {"ld": "a", "st": "d"}[opcode])
+        for opcode, modifiers, signature in spellings()
+        if "param::func" in modifiers
+    ]
+    function = ".visible .func (.param .align 16 .b8 d[32]) k(.param .align 16 .b8 a[32])"
+    assert lines
+    assert_assembles(kernel_text(lines).replace(".entry k(.param .b64 in_param)", function))
 
 
 def test_no_form_assembles_for_a_lower_target():

@@ -48,7 +48,8 @@ def kernel_text(lines, target="sm_90", version=(9, 0)):
     labels = "labels: .branchtargets label;" if any("labels" in line for line in lines) and version >= (6, 0) else ""
     head = ".version {}.{} .target {} .address_size 64".format(*version, target)
     variables = " ".join(f".{space} .align 16 .b32 in_{space}[16];" for space in ("global", "const", "shared"))
-    entry = ".entry k(.param .b64 in_param) { .local .align 16 .b32 in_local[16]; .reg .v2 .b32 %v2; .reg .v4 .f32 %v4;"
+    entry = f".entry k(.param .b64 in_param) {'.minperctamemory 4' * any('%perctamemory' in line for line in lines)} {{"
+    entry += " .local .align 16 .b32 in_local[16]; .reg .v2 .b32 %v2; .reg .v4 .f32 %v4;"
     return "\n".join((f"{head} {variables} {entry} {registers} {labels}", *lines, "label: ret; }"))
 
 

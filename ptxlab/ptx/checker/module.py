@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import difflib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
-from ptxlab.errors import CompileError, CompileWarning
+from ptxlab.errors import CompileError, CompileWarning, Error
 from ptxlab.ptx import header, legacy, table
 from ptxlab.ptx.checker.calls import check_call
 from ptxlab.ptx.checker.context import Context, Mistake
 from ptxlab.ptx.checker.declarations import check_variable
 from ptxlab.ptx.checker.instructions import check_guard, check_operands
+from ptxlab.ptx.checker.opcodes import nearest_opcode
 from ptxlab.ptx.notation import OLDEST_TARGET, OLDEST_VERSION
 from ptxlab.ptx.scopes import Declaration, Names, declared_name
 from ptxlab.ptx.signature import Signature
@@ -26,15 +27,24 @@ _OLD_SPELLINGS_UNTIL = {"wmma": (6, 5)}
 _TYPE_NEEDS = {"f16x2": (53, (4, 2)), "b128": (70, (8, 3))}
 
 
-def check(module: Module, source: str | None = None, arch: str | None = None) -> list[CompileWarning]:
-    """Raises the first mistake as a `CompileError`. `arch` is a target that the module must also suit."""
-    checker = _Checker(module, source, arch)
+def check(
+    module: Module, source: str | None = None, arch: str | None = None, assemble: Callable[[], object] | None = None
+) -> list[CompileWarning]:
+    """Raises the first mistake as a `CompileError`. `arch` is a target that the module must also suit.
+
+    `assemble` runs ptxas on the module, and is called only if it has an instruction that the table does not know.
+    """
+    checker = _Checker(module, source, arch, assemble)
     checker.run()
     return list(checker.warnings.values())
 
 
 class _Checker:
-    def __init__(self, module: Module, source: str | None, arch: str | None) -> None:
+    def __init__(
+        self, module: Module, source: str | None, arch: str | None, assemble: Callable[[], object] | None
+    ) -> None:
+        self._assemble = assemble
+        self._rejection: CompileError | None = None
         self.module = module
         self.source = source
         self.arch = arch
@@ -55,6 +65,8 @@ class _Checker:
         if self._target != module.target:
             with self._at(self._header_line()):
                 raise Mistake(f"this PTX is for {module.target}, which is newer than {self.arch}; lower its `.target`")
+        if self._rejection:
+            raise CompileError(self._rejection.message, self._rejection.line, source=self.source)
 
     def _header(self) -> None:
         major, minor = version = self.module.version
@@ -62,6 +74,8 @@ class _Checker:
             raise Mistake(f"there is no `.version {major}.{minor}` of PTX")
         if self.module.target in header.TARGETS or version <= _MANUAL:
             self._need(f".target {self.module.target}", 0, header.lowest_version(self.module.target))
+        if "map_f64_to_f32" in self.module.target_options and header.target_number(self.module.target) >= 13:
+            raise Mistake("`map_f64_to_f32` is only for targets before sm_13; remove it")
         if self.module.address_size != 64:
             raise Mistake("CUDA no longer has 32-bit addresses; write `.address_size 64` and keep addresses in .u64")
 
@@ -167,10 +181,11 @@ class _Checker:
         context = Context(instruction, self._current, names, self._need)
         check_guard(context)
         opcode, modifiers = instruction.opcode, instruction.modifiers
-        if self._is_beyond_table(instruction):
-            self._warn_unchecked(instruction, "is not a form that ptxlab knows")
-        elif not table.signatures(opcode, modifiers):
-            self._unlisted(instruction)
+        if not table.variants(opcode, modifiers):
+            if description := table.unlisted(opcode, modifiers):
+                self._unlisted(instruction, description)
+            else:
+                self._unknown(instruction)
         elif opcode == "call":
             check_call(context)
         else:
@@ -182,10 +197,7 @@ class _Checker:
 
     def _is_beyond_table(self, instruction: Instruction) -> bool:
         """Whether a form that the table lacks may be right in a PTX that is much older or newer."""
-        opcode, modifiers, version = instruction.opcode, instruction.modifiers, self.module.version
-        if _OLD_SPELLINGS_UNTIL.get(opcode, (1, 4)) <= version <= _MANUAL:
-            return False
-        return not table.variants(opcode, modifiers) and table.unlisted(opcode, modifiers) is None
+        return not _OLD_SPELLINGS_UNTIL.get(instruction.opcode, (1, 4)) <= self.module.version <= _MANUAL
 
     def _need_one_of(self, instruction: Instruction, signatures: list[Signature]) -> None:
         reachable = [each for each in signatures if each.target <= self._target_number]
@@ -196,17 +208,47 @@ class _Checker:
             fix = f"write `{instruction.opcode}.sync`, with a mask of lanes as its last operand"
             raise Mistake(f"`{instruction.mnemonic}` ended with sm_70; {fix}")
 
-    def _unlisted(self, instruction: Instruction) -> None:
-        opcode, modifiers = instruction.opcode, instruction.modifiers
-        description = table.unlisted(opcode, modifiers)
-        if description is None:
-            for close in difflib.get_close_matches(opcode[:40].lower(), sorted(table.OPCODES), n=3, cutoff=0.66):
-                if (modifiers and table.variants(close, modifiers)) or close == opcode.lower():
-                    raise Mistake(f"there is no instruction `{opcode[:40]}`; did you mean `{close}`?")
-        self._warn_unchecked(instruction, f"is {description or 'not an instruction that ptxlab knows'}")
+    def _unlisted(self, instruction: Instruction, description: str) -> None:
+        mnemonic = instruction.mnemonic[:120]
+        self._warn(instruction, f"`{mnemonic}` is {description}: it is not checked, and runs only on a GPU")
 
-    def _warn_unchecked(self, instruction: Instruction, what: str) -> None:
-        self._warn(instruction, f"`{instruction.mnemonic[:120]}` {what}: it is not checked, and runs only on a GPU")
+    def _unknown(self, instruction: Instruction) -> None:
+        """Only ptxas can tell a mistake from a form that is older or newer than the table."""
+        opcode, modifiers, verdict = instruction.opcode, instruction.modifiers, self._verdict
+        is_new = opcode not in table.OPCODES
+        if verdict is not True and not self._is_beyond_table(instruction):
+            table.signatures(opcode, modifiers)  # raises for a known opcode, with the nearest form
+        nearest, is_sure = nearest_opcode(opcode, modifiers) if is_new else ("", False)
+        hint = f"; did you mean `{nearest}`?" if nearest else ""
+        if isinstance(verdict, CompileError):
+            if verdict.line != instruction.line:
+                self._rejection = verdict  # unless a later line has a mistake that the checker can word better
+            elif is_new:
+                raise Mistake(f"there is no instruction `{opcode[:40]}`{hint}")
+            elif re.search(r"requires|not supported on", verdict.message):
+                raise Mistake(verdict.message)
+            else:
+                table.signatures(opcode, modifiers)
+        elif not verdict and is_sure and not self._is_beyond_table(instruction):
+            raise Mistake(f"there is no instruction `{opcode[:40]}`{hint}")
+        what = f"`{instruction.mnemonic[:120]}` is not {'an instruction' if is_new else 'a form'} that ptxlab knows"
+        if verdict is True:
+            self._warn(instruction, f"{what}, though ptxas takes it: it runs only on a GPU")
+        else:
+            self._warn(instruction, f"{what}: it is not checked or simulated, and may not be PTX at all{hint}")
+
+    @cached_property
+    def _verdict(self) -> CompileError | bool:
+        """What ptxas objects to first, True if to nothing, and False if it cannot say."""
+        if self._assemble is None:
+            return False
+        try:
+            self._assemble()
+        except CompileError as error:
+            return error if error.line else False
+        except Error:
+            return False
+        return True
 
 
 def _only_announces(declaration: Declaration) -> bool:
