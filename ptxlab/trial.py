@@ -18,6 +18,7 @@ from ptxlab.launch import expect
 from ptxlab.launch.arguments import Arguments, entry_params
 from ptxlab.launch.buffers import any_byte, array_of
 from ptxlab.launch.choices import Choices, read_args, read_consts
+from ptxlab.launch.dlpack import EXPORT_ERRORS, host_array
 from ptxlab.launch.expressions import Names, evaluate, free_names
 from ptxlab.launch.inputs import Fill, Recipe
 from ptxlab.launch.job import Job
@@ -162,10 +163,14 @@ class Trial:
 
 
 def to_host(value: Any) -> Any:
-    """A copy of an array that is on a GPU; anything else as it is."""
-    found = None if isinstance(value, np.ndarray) else gpu.device_array(value)
-    if found is None:
+    """A copy of an array that is on a GPU, a view of another library's array, and anything else as it is."""
+    if isinstance(value, np.ndarray):
         return value
+    if (found := gpu.device_array(value)) is None:
+        try:
+            return host_array(value) if hasattr(type(value), "__dlpack__") else value
+        except EXPORT_ERRORS as error:
+            raise ArgumentError(f"this {type(value).__name__} cannot be read as a NumPy array: {error}") from None
     memory, dtype, shape = found
     return gpu.download(memory).view(dtype).reshape(shape)
 

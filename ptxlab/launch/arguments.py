@@ -11,6 +11,7 @@ import numpy as np
 from ptxlab.errors import ArgumentError
 from ptxlab.info import KernelInfo, Param
 from ptxlab.launch.casting import cast_scalar, describe, is_bits, spell
+from ptxlab.launch.dlpack import EXPORT_ERRORS, host_array
 from ptxlab.launch.expressions import Names
 from ptxlab.launch.plan import DeviceMemory
 from ptxlab.launch.scope import Scope, declaration
@@ -120,9 +121,9 @@ def _as_array(param: Param, value: Any, find_device_array: FindDeviceArray) -> A
         return DeviceArray(*found)
     try:  # other libraries' host arrays, where NumPy can share their memory
         if hasattr(value, "__dlpack__"):
-            return np.asarray(value) if hasattr(value, "__array__") else np.from_dlpack(value)
+            return host_array(value)
         return np.asarray(value) if hasattr(value, "__array_interface__") else None
-    except (TypeError, ValueError, RuntimeError, BufferError) as error:
+    except (*EXPORT_ERRORS, ArgumentError) as error:
         raise ArgumentError(f"`{param.name}` cannot be read as a NumPy array: {error}") from None
 
 
