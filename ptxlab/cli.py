@@ -58,6 +58,7 @@ def _parser() -> argparse.ArgumentParser:
     parsers["lab"].add_argument("folder", nargs="?", type=Path, default=Path(course.DEFAULT_FOLDER), metavar="FOLDER")
     parsers["lab"].add_argument("--copy-only", action="store_true", help="do not start JupyterLab")
     parsers["lab"].epilog = "What follows -- goes to JupyterLab, as in: ptxlab lab -- --port 9000"
+    parsers["doctor"].add_argument("--gpu", action="store_true", help="also compare the GPU with the simulator")
     for name in ("build", "run"):
         parsers[name].add_argument("file", type=Path, metavar="FILE", help="a .ptxk (builder), .ptx or .cu file")
         add_compile_flags(parsers[name])
@@ -105,7 +106,9 @@ def _run(arguments: argparse.Namespace) -> int:
 def _doctor(arguments: argparse.Namespace) -> int:
     from ptxlab import doctor
 
-    text, healthy = doctor.report()
+    if arguments.gpu:
+        print("Comparing the GPU with the simulator, which takes up to two minutes...", file=sys.stderr)
+    text, healthy = doctor.report(arguments.gpu)
     print(text)
     return SUCCESS if healthy else FAILURE
 

@@ -8,6 +8,7 @@ import platform
 import shutil
 import sys
 import textwrap
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -16,13 +17,19 @@ import numpy as np
 
 import ptxlab
 from ptxlab import gpu
-from ptxlab.gpu.backend import OLDEST_CAPABILITY
 from ptxlab.gpu.faults import describe_size, newest_ptx
+from ptxlab.launch.plan import finish
+from ptxlab.options import parse_flags
 from ptxlab.toolchain import tools
+from ptxlab.trial import Trial, compile_cell
 
 # What is optional is only ever ABSENT. What is here and does not work has FAILED.
 OK, ABSENT, FAILED = "ok", "--", "FAILED"
+COMPARISON_SECONDS = 80.0  # two more kernels may run after it, and each has a time limit
 
+_PACKAGE = Path(ptxlab.__file__).parent
+_EXAMPLES = (_PACKAGE / "examples", _PACKAGE.parent / "examples")  # in a wheel; in a checkout
+_TRAP = 'def trial(y: s32[1]):\n    asm("trap;")'
 _TRIAL = "def trial(y: s32[64]):\n    y[tid.x] = 3 * y[tid.x] + tid.x"
 _CUDA_TRIAL = "#include <cuda_fp16.h>\n__global__ void trial(half* y) { y[0] = y[1]; }"
 _WIDGET_EXTENSIONS = {"anywidget": "anywidget", "@jupyter-widgets/jupyterlab-manager": "jupyterlab_widgets"}
@@ -34,13 +41,15 @@ class Row(NamedTuple):
     text: str
 
 
-def report() -> tuple[str, bool]:
-    """The text, and whether all that is installed works."""
+def report(compare: bool = False) -> tuple[str, bool]:
+    """The text, and whether all that is installed works. `compare` also holds the GPU against the simulator."""
+    deadline = time.monotonic() + COMPARISON_SECONDS
     rows = [
         _attempt("simulator", lambda: _trial_launch("sim")),
         *_gpu_rows(),
         *_toolchain_rows(),
         *_notebook_rows(),
+        *(_comparison_rows(deadline) if compare else ()),
     ]
     system = f"{platform.system()} {platform.machine()}"
     head = f"ptxlab {ptxlab.__version__}, Python {platform.python_version()}, NumPy {np.__version__}, {system}"
@@ -48,7 +57,7 @@ def report() -> tuple[str, bool]:
 
 
 def _format(row: Row) -> str:
-    label = f"{row.status:<7}{row.topic:<12}"
+    label = f"{row.status:<7}{row.topic:<13}"
     return label + textwrap.indent(row.text, " " * len(label)).lstrip()
 
 
@@ -78,10 +87,56 @@ def _gpu_rows() -> Iterator[Row]:
         listing = [f"{d.ordinal}: {d.name}, sm_{d.capability}, {describe_size(d.memory)}" for d in devices]
         yield Row(OK, "devices", "\n".join(listing + ["PTXLAB_DEVICE chooses one"] * (len(devices) > 1)))
     if reason := gpu.unavailable():
-        broken = any(device.capability >= OLDEST_CAPABILITY for device in devices)
-        yield Row(FAILED if broken else ABSENT, "GPU", f"{reason}, so kernels run on the simulator")
+        yield Row(FAILED if gpu.is_broken() else ABSENT, "GPU", f"{reason}, so kernels run on the simulator")
     else:
         yield _attempt("GPU", lambda: f"{_trial_launch('gpu')} on the {gpu.device_name()}")
+
+
+def _comparison_rows(deadline: float) -> Iterator[Row]:
+    from ptxlab.gpu.comparison.survey import survey
+
+    def instructions() -> str:
+        text, agreed = survey(gpu.chosen_device(), ptxlab.compile, max(0, deadline - time.monotonic()))
+        if not agreed:
+            raise ptxlab.BackendError(text)
+        return text
+
+    if gpu.unavailable():
+        yield Row(FAILED, "comparison", "`--gpu` needs a GPU that works")
+        return
+    yield _attempt("kernels", lambda: _compare_examples(deadline))
+    yield _attempt("a fault", _survive_a_fault)
+    yield _attempt("instructions", instructions)
+
+
+def _compare_examples(deadline: float) -> str:
+    paths = next(filter(None, (sorted(folder.glob("*.ptxk")) for folder in _EXAMPLES)), None)
+    if paths is None:
+        raise ptxlab.BackendError("this installation of ptxlab has no examples; install it again")
+    problems = []
+    for path in paths:
+        if time.monotonic() > deadline:
+            problems.append(f"{path.stem}: not reached in time")
+            continue
+        source = path.read_text("utf-8")
+        options = parse_flags(f"{source.splitlines()[0].removeprefix('#')} --backend both --timeout 5")
+        result = finish(Trial(compile_cell(source, options, {}), options, {}).steps())
+        if problem := (result.run and result.run._difference) or next(iter(result.problems()), None):
+            problems.append(f"{path.stem}: {problem.splitlines()[0]}")
+    summary = f"{len(paths) - len(problems)} of {len(paths)} examples agree bit for bit, and are right"
+    if problems:
+        raise ptxlab.BackendError("\n".join([summary, *problems]))
+    return summary
+
+
+def _survive_a_fault() -> str:
+    try:
+        ptxlab.compile(_TRAP).launch(np.zeros(1, np.int32), grid=1, block=1, backend="gpu", check=False)
+    except ptxlab.LaunchError as error:
+        if error.findings[0].kind != "trap":
+            raise
+        return f"a trap was reported, and after it {_trial_launch('gpu')}"
+    raise ptxlab.BackendError("a trap went unreported")
 
 
 def _toolchain_rows() -> Iterator[Row]:

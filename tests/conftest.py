@@ -22,7 +22,7 @@ def pytest_addoption(parser):
 
 
 def _on_hardware(config):
-    return config.option.markexpr.strip() == "gpu"
+    return config.option.markexpr.partition(" and ")[0].strip() == "gpu"
 
 
 def pytest_configure(config):

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ptxlab.errors import BackendError, LaunchError, render
-from ptxlab.gpu.choice import chosen_ordinal, missing_software
-from ptxlab.gpu.faults import Refusal
+from ptxlab.gpu.choice import chosen_ordinal, has_driver, missing_software
+from ptxlab.gpu.faults import NO_GPU, DriverError, Refusal
 from ptxlab.gpu.job import Call, DeviceInfo, ListDevices, Open
 from ptxlab.info import KernelInfo
 from ptxlab.launch.plan import DeviceMemory, Launch, Outcome, Steps, finish
@@ -29,12 +29,26 @@ def unavailable() -> str | None:
     return None
 
 
+def is_broken() -> bool:
+    """Whether a GPU that ptxlab could use seems to be here, and does not work."""
+    if unavailable() is None or not has_driver():
+        return False
+    try:
+        return any(device.capability >= OLDEST_CAPABILITY for device in devices())
+    except BackendError as error:
+        return not (isinstance(error, DriverError) and error.code in NO_GPU)
+
+
 def unsuited(target: str) -> str | None:
     """Why the chosen GPU cannot run PTX for `target`, or None if it can."""
     device = _chosen()
     return (
         None if device.runs(target) else f"the kernel needs {target}, and the {device.name} is sm_{device.capability}"
     )
+
+
+def chosen_device() -> DeviceInfo:
+    return _chosen()
 
 
 def device_name() -> str:

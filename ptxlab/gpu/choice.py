@@ -14,13 +14,20 @@ DRIVER_LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 
 
 @functools.cache
+def has_driver() -> bool:
+    try:
+        ctypes.CDLL(DRIVER_LIBRARY)
+    except OSError:
+        return False
+    return True
+
+
+@functools.cache
 def missing_software() -> str | None:
     """What keeps this machine from talking to any GPU."""
     if sys.platform in ("darwin", "emscripten"):
         return "CUDA does not run on this system"
-    try:
-        ctypes.CDLL(DRIVER_LIBRARY)
-    except OSError:
+    if not has_driver():
         return "no NVIDIA driver is installed"
     package = importlib.util.find_spec("cuda")
     if package is not None and package.submodule_search_locations is None:

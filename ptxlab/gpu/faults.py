@@ -36,6 +36,8 @@ KERNEL_FAULTS = {
     721: ("trap", "the kernel ended without freeing its tensor memory"),
 }
 
+NO_GPU = (34, 100)  # the toolkit's stub for a driver, and a driver with no device
+
 _ADVICE = {
     OUT_OF_MEMORY: "the GPU's memory is full; free some (`nvidia-smi` shows who holds it)",
     34: "the driver that was found is the CUDA toolkit's stub; take `stubs` out of LD_LIBRARY_PATH",

@@ -7,8 +7,10 @@ from ptxlab import gpu
 def device():
     """The GPU that `pytest -m gpu` tests."""
     if reason := gpu.unavailable():
+        if gpu.is_broken():
+            pytest.fail(f"there is a GPU, and it does not work: {reason}", pytrace=False)
         pytest.skip(f"needs a GPU, and `pytest -m gpu`: {reason}")
-    return next(each for each in gpu.devices() if each.name == gpu.device_name())
+    return gpu.chosen_device()
 
 
 @pytest.fixture(autouse=True)

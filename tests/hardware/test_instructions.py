@@ -2,10 +2,10 @@
 
 import pytest
 
-from ptxlab.gpu.faults import newest_ptx
-from tests.support.hardware.answers import Recording
-from tests.support.hardware.forms import all_forms
-from tests.support.hardware.recipes import why_left_out
+from ptxlab.gpu.comparison.answers import header_for
+from ptxlab.gpu.comparison.forms import all_forms
+from ptxlab.gpu.comparison.recipes import triable, why_left_out
+from tests.support.recording import Recording
 
 pytestmark = pytest.mark.gpu
 
@@ -15,7 +15,7 @@ TRIED = {form.opcode for form in all_forms() if why_left_out(form) is None}
 @pytest.fixture(scope="module")
 def recording(request, device):
     driver = "CUDA {}.{}".format(*device.driver)
-    recording = Recording(device.name, driver, device.capability, min(newest_ptx(device.driver), (9, 0)))
+    recording = Recording(device.name, driver, *header_for(device))
     yield recording
     if folder := request.config.getoption("--record"):
         recording.save(folder)
@@ -23,5 +23,8 @@ def recording(request, device):
 
 @pytest.mark.parametrize("opcode", sorted(TRIED))
 def test_instruction(recording, opcode):
-    problems = recording.run([form for form in all_forms() if form.opcode == opcode])
+    forms = triable((form for form in all_forms() if form.opcode == opcode), recording.capability, recording.version)
+    if not forms:
+        pytest.skip("needs a newer GPU or driver")
+    problems = recording.run(forms)
     assert not problems, f"{len(problems)} forms differ:\n" + "\n".join(problems[:20])

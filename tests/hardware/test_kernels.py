@@ -21,6 +21,7 @@ def test_example(path, backend):
     assert not report.problems()
     assert report.run.backend == backend and report.run.checked and report.run.time_ms > 0
     assert report.verdicts
+    assert report.run._difference is None, "an expectation allows for rounding; the comparison does not"
 
 
 @pytest.mark.parametrize("first", range(0, 200, 50))

@@ -1,15 +1,13 @@
-"""With no GPU: the simulator against the recordings, and a rehearsal of the instruction tests on the stand-in."""
+"""With no GPU: the simulator against recorded answers, which never come from the simulator."""
 
-import subprocess
-import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
-from tests.support.cuda_tools import ROOT
-from tests.support.hardware.answers import Recording
-from tests.support.hardware.forms import all_forms
-from tests.support.hardware.recipes import why_left_out
+from ptxlab.gpu.comparison import edges
+from ptxlab.gpu.comparison.forms import COLUMN, all_forms
+from tests.support.recording import Recording
 
 RECORDINGS = sorted(Path(__file__).parent.glob("recordings/*.json.gz"))
 
@@ -17,70 +15,53 @@ if RECORDINGS:
 
     @pytest.mark.parametrize("path", RECORDINGS, ids=lambda path: path.name)
     def test_the_simulator_gives_the_hardwares_answers(path):
-        problems = Recording.load(path).check_simulator()
+        recording = Recording.load(path)
+        assert "Stand-in" not in recording.device, "the stand-in's answers are the simulator's own"
+        problems = recording.check_simulator()
         assert not problems, "\n".join(problems[:20])
 
 
-def test_a_sample_of_each_opcodes_forms_runs_through_the_driver(notebook):
-    @notebook.run
-    def _():
-        by_opcode = {}
-        for form in all_forms():
-            if why_left_out(form) is None:
-                by_opcode.setdefault(form.opcode, []).append(form)
-        sample = [form for forms in by_opcode.values() for form in forms[:: -(-len(forms) // 3)]]
-        recording = Recording("Stand-in", "CUDA 13.0", 90, (9, 0))
-        assert recording.run(sample) == []
-        assert len(by_opcode) > 70 and len(recording.answers) > 150
+def computing(function, dtype):
+    """In place of the kernel for one form of two operands: NumPy."""
+
+    def kernel(*launch):
+        *_, parameters, allocations = launch
+        outputs, inputs = (allocations[int.from_bytes(each, "little")].view(dtype) for each in parameters[:2])
+        a, b, _ = inputs.reshape(3, edges.THREADS, -1)
+        with np.errstate(all="ignore"):
+            outputs[: COLUMN // a.itemsize].reshape(a.shape)[:, 0] = function(a[:, 0], b[:, 0])
+        yield
+
+    return kernel
 
 
-def test_a_difference_is_found_shown_and_recorded(machine, notebook):
-    from tests.support.stand_in import corrupting
+@pytest.mark.parametrize(
+    ("mnemonic", "dtype", "right", "wrong"),
+    [
+        ("add.rn.f32", np.float32, np.add, np.subtract),
+        ("div.rn.f64", np.float64, np.divide, lambda a, b: a * (1 / b)),
+        ("mul.rn.f16", np.float16, np.multiply, lambda a, b: a * b + 0),  # wrong only in the sign of zero
+        ("min.s32", np.int32, np.minimum, lambda a, b: np.minimum(a.view("u4"), b.view("u4")).view("i4")),
+    ],
+)
+def test_the_simulator_against_a_recording_of_numpy(machine, notebook, tmp_path, mnemonic, dtype, right, wrong):
+    def record(function):
+        machine.kernel = computing(function, dtype)
 
-    @notebook.run
-    def forms():
-        return [form for form in all_forms() if form.mnemonic in ("add.rz.f32", "ex2.approx.f32")]
+        @notebook.run
+        def path():
+            recording = Recording("NumPy", "CUDA 13.0", 90, (9, 0))
+            recording.run([form for form in all_forms() if form.mnemonic == mnemonic])
+            return recording.save(tmp_path)
 
-    def differences(form, offset):
-        machine.kernel = corrupting(offset)
-        return notebook.run(lambda: (r := Recording("Stand-in", "CUDA 13.0", 90, (9, 0)), r.run([form])))
+        return Recording.load(path)
 
-    exact, approximate = forms
-    recording, (problem,) = differences(exact, 16 * 5)
-    assert problem.startswith("add.rz.f32 d,a,b: 1 threads differ; thread 5")
-    assert "0100803f" in problem and "0000803f" in problem
-    (problem,) = recording.check_simulator()
-    assert "not the Stand-in's answer" in problem and "thread 5" in problem
-    assert differences(exact, 16 * 4)[1] == [], "the payload of a NaN may differ"
-    assert differences(approximate, 16 * 5)[1] == [], "so may the last bit of an approximation"
-    assert differences(approximate, 16 * 5 + 2)[1] != []
-
-
-BARE = """
-import sys, pytest
-for name in "IPython ipywidgets anywidget hypothesis pygments playwright nbclient nbformat".split():
-    sys.modules[name] = None
-sys.exit(pytest.main(sys.argv[1:]))
-"""
+    assert record(right).check_simulator() == []
+    (problem,) = record(wrong).check_simulator()
+    assert problem.startswith(f"{mnemonic} d,a,b: not the NumPy's answer") and "on the simulator" in problem
 
 
-def test_recording_from_a_bare_machine(machine, tmp_path):
-    options = [
-        "-q",
-        "-p",
-        "no:cacheprovider",
-        "-m",
-        "gpu",
-        "-k",
-        "copysign or redux or half_add",
-        f"--record={tmp_path}",
-    ]
-    environment = machine.environment() | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    done = subprocess.run([sys.executable, "-c", BARE, *options], cwd=ROOT, env=environment, capture_output=True)
-    assert done.returncode == 0 and b"4 passed" in done.stdout, done.stdout.decode()
-    recording = Recording.load(tmp_path / "stand-in-gpu.json.gz")
-    assert (recording.device, recording.driver, len(recording.answers)) == ("Stand-in GPU", "CUDA 13.0", 11)
-    assert recording.check_simulator() == []
-    name = "copysign.f32 d,a,b"
-    recording.answers |= {name: "gone" + recording.answers[name][4:], "renamed": ""}
-    assert [problem.endswith("record again") for problem in recording.check_simulator()] == [True, True]
+def test_an_empty_or_outdated_recording_fails():
+    assert Recording("GPU", "CUDA 13.0", 90, (9, 0)).check_simulator() == ["it holds no answers"]
+    outdated = Recording("GPU", "CUDA 13.0", 90, (9, 0), {"copysign.f32 d,a,b": "gone:00000000", "renamed": ""})
+    assert [problem.endswith("record again") for problem in outdated.check_simulator()] == [True, True]

@@ -62,13 +62,13 @@ def faulting(code, stdout="", stderr=""):
     return kernel
 
 
-def corrupting(offset=0):
-    """Run the kernel, then flip the lowest bit of a byte in the first parameter's array."""
+def corrupting(offset=0, bits=1):
+    """Run the kernel, then flip bits of a byte, or of a slice of bytes, in the first parameter's array."""
 
     def kernel(*launch):
         stdout = yield from run_kernel(*launch)
         *_, parameters, allocations = launch
-        allocations[int.from_bytes(parameters[0], "little")][offset] ^= 1
+        allocations[int.from_bytes(parameters[0], "little")][offset] ^= bits
         return stdout
 
     return kernel

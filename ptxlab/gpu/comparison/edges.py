@@ -1,4 +1,6 @@
-"""The operands of the instruction tests: columns of 16 bytes a thread, the same on every machine and NumPy."""
+"""The operands of the comparison: columns of 16 bytes a thread, the same on every machine and NumPy."""
+
+from __future__ import annotations
 
 import functools
 import hashlib
@@ -13,7 +15,7 @@ CELL = 16
 _VALUES = 32  # of each type, so that the first two operands meet in every pair
 
 # The format of the elements of each float type. Any other type is an integer.
-FLOATS = {
+FLOATS: dict[str, type] = {
     **dict.fromkeys(("f16", "f16x2"), np.float16),
     **dict.fromkeys(("bf16", "bf16x2"), ml_dtypes.bfloat16),
     **dict.fromkeys(("f32", "tf32"), np.float32),
@@ -30,18 +32,18 @@ _RESTRICTED = {
 }
 
 
-def _noise(count, *seed):
+def _noise(count: int, *seed: object) -> np.ndarray:
     return np.frombuffer(hashlib.shake_128(repr(seed).encode()).digest(8 * count), "<u8")
 
 
-def _integers(bits):
+def _integers(bits: int) -> np.ndarray:
     top = 1 << (bits - 1)
     edges = [0, 1, 2, 7, 8, 15, 16, 31, 32, 33, 63, 64, 127, 128, 255, 256, 0x7FFF, 0x8000, 0xFFFFFF, 1 << 23]
     edges += [-1, -2, -129, top - 1, top, top + 1]
     return np.array([value % (2 * top) for value in edges], f"u{bits // 8}")
 
 
-def _floats(dtype, flavour):
+def _floats(dtype: type, flavour: str) -> np.ndarray:
     limits = ml_dtypes.finfo(dtype)
     if flavour == "whole":  # sums of products of these are exact in any order
         return np.array([-2, -1, 0, 1, 2, 3], dtype)
@@ -55,7 +57,7 @@ def _floats(dtype, flavour):
         return np.array(values).astype(dtype)
 
 
-def _values(type_name, flavour):
+def _values(type_name: str, flavour: str) -> np.ndarray:
     if type_name == "pred":
         return np.array([0, 1, 1], np.uint8)
     if flavour in _RESTRICTED:
@@ -71,7 +73,7 @@ def _values(type_name, flavour):
 
 
 @functools.cache
-def column(type_name, flavour, position):
+def column(type_name: str, flavour: str, position: int) -> np.ndarray:
     """The bytes of the operand at `position`, each thread's cell filled with elements of the type."""
     values = _values(type_name, flavour)
     shape = THREADS, CELL // values.itemsize

@@ -1,13 +1,17 @@
 """How to try each family of instructions so that the manual defines the result, and which cannot be tried so."""
 
+from __future__ import annotations
+
 import functools
-import itertools
+from collections.abc import Iterable
 
+from ptxlab.gpu.comparison.forms import BLOCK, Form, Writer, all_forms, operand, type_of
+from ptxlab.ptx.header import Version
+from ptxlab.ptx.signature import Slot
 from ptxlab.ptx.types import TYPES
-from ptxlab.sim import values
-from tests.support.hardware.forms import BLOCK, Batch, all_forms, operand
 
-_BATCH = 80
+_Tile = tuple[str, str, str, str | None]
+
 _U32 = TYPES["u32"]
 
 _LEFT_OUT = {
@@ -21,14 +25,14 @@ _FLAVOURS = {
 }
 
 
-def _registers(writer, form):
-    def flavour(slot):
+def _registers(writer: Writer, form: Form) -> None:
+    def flavour(slot: Slot) -> str:
         if form.is_approximate:
             return "tame"
-        if form.opcode in ("div", "rem") and slot.name == "b" and slot.type.is_integer:
+        if form.opcode in ("div", "rem") and slot.name == "b" and type_of(slot).is_integer:
             return "nonzero"
-        if form.opcode == "mma" and form.signature.slots[0].type.name != "s32":
-            return "whole fp8" if slot.type.name == "b32" else "whole"
+        if form.opcode == "mma" and type_of(form.signature.slots[0]).name != "s32":
+            return "whole fp8" if type_of(slot).name == "b32" else "whole"
         return _FLAVOURS.get((form.opcode, slot.name), "edges")
 
     # A borrow is set and read by subtractions, and a carry by additions.
@@ -43,7 +47,7 @@ def _registers(writer, form):
         writer.store(_U32, [carry])
 
 
-def _policy(writer, form):
+def _policy(writer: Writer, form: Form) -> dict[str, str]:
     if "L2::cache_hint" not in form.modifiers:
         return {}
     policy = writer.register(64)
@@ -51,7 +55,7 @@ def _policy(writer, form):
     return {"policy": policy}
 
 
-def _memory(writer, form):
+def _memory(writer: Writer, form: Form) -> None:
     """The form works on a cell of edge values, and if it may change them, the cell is a result too."""
     (slot,) = (slot for slot in form.signature.slots if slot.role == "address")
     type_name, reads_only = slot.type.name if slot.type else "b32", not form.opcode.startswith(("st", "atom", "red"))
@@ -79,7 +83,7 @@ def _memory(writer, form):
         writer.copy("global", f"%out+{writer.output(type_name)}", space, f"%{space}")
 
 
-def _cell(writer, form, space="shared"):
+def _cell(writer: Writer, form: Form, space: str = "shared") -> str:
     if form.space != "generic":
         return f"[%{space}]"
     generic = writer.register(64)
@@ -87,14 +91,14 @@ def _cell(writer, form, space="shared"):
     return f"[{generic}]"
 
 
-def _is_space(writer, form):
+def _is_space(writer: Writer, form: Form) -> None:
     for space, base in {"global": "%in", "shared": "%shared", "local": "%local"}.items():
         generic = writer.register(64)
         writer.emit(f"cvta.{space}.u64 {generic}, {base}")
         writer.instruction(form, {"a": generic})
 
 
-def _copy(writer, form):
+def _copy(writer: Writer, form: Form) -> None:
     writer.copy("shared", "%shared", "global", f"%in+{writer.input('b32')}")
     given = {"to": "[%shared]", "from": f"[%in+{writer.input('b32')}]", "read": "3", "groups": "0"}
     writer.instruction(form, given | _policy(writer, form))
@@ -102,12 +106,12 @@ def _copy(writer, form):
     writer.copy("global", f"%out+{writer.output('b32')}", "shared", "%shared")
 
 
-def _barrier(writer, form):
+def _barrier(writer: Writer, form: Form) -> None:
     writer.instruction(form, {"barrier": "1", "threads": str(BLOCK), "mask": "-1", "time": "10"})
     writer.emit("bar.sync 0")
 
 
-def _mbarrier(writer, form):
+def _mbarrier(writer: Writer, form: Form) -> None:
     """Each thread has a barrier of its own, and records whether its phase has ended after each further arrival."""
     action, token = form.modifiers[0], writer.register(64)
     if action.endswith("_wait"):
@@ -130,13 +134,13 @@ def _mbarrier(writer, form):
     writer.emit("mbarrier.inval.shared.b64 [%shared]")
 
 
-def _tile(form):
+def _tile(form: Form) -> _Tile:
     """What a wmma load or store moves: the matrix, its shape, its type, and for A and B its layout."""
     _, matrix, _, _, layout, shape, *_, type_name = form.modifiers
     return matrix, shape, type_name, layout if matrix in "ab" else None
 
 
-def _tiles(product):
+def _tiles(product: Form) -> tuple[_Tile, ...]:
     _, _, _, a_layout, b_layout, shape, *rest = product.modifiers
     names = [word for word in rest if word in TYPES]
     d, a, b, c = names if len(names) == 4 else (names[0], "f16", "f16", names[1])
@@ -144,9 +148,10 @@ def _tiles(product):
 
 
 @functools.cache
-def _wmma_partners():
+def _wmma_partners() -> tuple[dict[_Tile, Form], dict[_Tile, Form]]:
     """For each tile, the plainest form that moves it and a product that uses it."""
-    movers, products = {}, {}
+    movers: dict[_Tile, Form] = {}
+    products: dict[_Tile, Form] = {}
     for form in all_forms():
         if form.opcode == "wmma" and form.modifiers[0] == "mma":
             products = dict.fromkeys(_tiles(form), form) | products
@@ -155,7 +160,7 @@ def _wmma_partners():
     return movers, products
 
 
-def _wmma(writer, form):
+def _wmma(writer: Writer, form: Form) -> None:
     """Which lane holds which element is not defined, so each form is tried in a whole load, multiply and store."""
     movers, products = _wmma_partners()
     product = form
@@ -165,7 +170,7 @@ def _wmma(writer, form):
     for tile in _tiles(product):
         mover, (matrix, _, type_name, _) = movers[tile], tile
         (slot,) = (slot for slot in mover.signature.slots if slot.count > 1 or slot.braces)
-        fragments[matrix] = operand(slot, [writer.register(slot.type.bits) for _ in range(slot.count)])
+        fragments[matrix] = operand(slot, [writer.register(type_of(slot).bits) for _ in range(slot.count)])
         flavour = "edges" if type_name in ("u8", "s8", "s32") else "whole"
         start = writer.output(type_name) if matrix == "d" else writer.input(type_name, flavour)
         base = "%out" if matrix == "d" else "%in"
@@ -196,7 +201,7 @@ _RECIPES = {
 }
 
 
-def why_left_out(form):
+def why_left_out(form: Form) -> str | None:
     for reason, opcodes in _LEFT_OUT.items():
         if form.opcode in opcodes.split():
             return reason
@@ -206,14 +211,16 @@ def why_left_out(form):
         return "works only in a call"
     if form.opcode == "cp" and "mbarrier" in form.modifiers:
         return "takes effect at a time that is not defined"
-    if form.opcode not in _RECIPES and values.function_for(form.opcode, form.modifiers, form.signature) is None:
-        return "is not simulated"
+    if form.opcode == "griddepcontrol" or "oob" in form.modifiers:
+        return "works only with other launches, or with tensor copies"
     return None
 
 
-def batches(forms, capability, version):
-    """Kernels for those of `forms` that can be tried on this GPU and driver."""
+def triable(forms: Iterable[Form], capability: int, version: Version) -> list[Form]:
+    """Those of `forms` that can be tried on this GPU and driver."""
     fitting = (form for form in forms if form.signature.target <= capability and form.signature.version <= version)
-    tried = (form for form in fitting if why_left_out(form) is None)
-    while some := list(itertools.islice(tried, _BATCH)):
-        yield Batch.of(some, lambda w, form: _RECIPES.get(form.opcode, _registers)(w, form), capability, version)
+    return [form for form in fitting if why_left_out(form) is None]
+
+
+def write(writer: Writer, form: Form) -> None:
+    _RECIPES.get(form.opcode, _registers)(writer, form)
