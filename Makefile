@@ -7,6 +7,7 @@ lab: .venv/lab.stamp
 	$(BIN)/ptxlab lab
 
 test: .venv/dev.stamp .venv/colab.stamp
+	$(BIN)/python -m tests.support.browser
 	$(BIN)/pytest -n auto --dist loadfile
 
 lint: .venv/dev.stamp js/node_modules

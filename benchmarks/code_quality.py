@@ -13,6 +13,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import ptxlab
+from ptxlab.toolchain.tools import find_program
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
@@ -42,7 +43,7 @@ def cost(source, arch, cuda):
     if cuda:
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "k.cu").write_text(source)
-            subprocess.run(["nvcc", "-ptx", f"-arch={arch}", "k.cu"], cwd=folder, check=True)
+            subprocess.run([find_program("nvcc"), "-ptx", f"-arch={arch}", "k.cu"], cwd=folder, check=True)
             source = Path(folder, "k.ptx").read_text()
     assembly = ptxlab.compile(source, arch=arch).assemble(arch)
     opcodes = re.findall(r"/\*[0-9a-f]{4,}\*/\s+(?:@!?\w+\s+)?(\w+)", str(assembly.sass))

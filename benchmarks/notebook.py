@@ -19,6 +19,7 @@ from jupyter_client.manager import run_kernel
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from ptxlab.toolchain.tools import find_program
 from tests.support.example_cells import example_cell
 from tests.support.jupyter import Notebook, chromium, jupyter
 
@@ -65,7 +66,7 @@ def children_cpu() -> float:
 def time_nvcc(folder: Path) -> Times:
     (folder / "saxpy.cu").write_text(CUDA)
     start, cpu_start = time.perf_counter(), children_cpu()
-    subprocess.run(["nvcc", "-ptx", "saxpy.cu"], cwd=folder, check=True)
+    subprocess.run([find_program("nvcc"), "-ptx", "saxpy.cu"], cwd=folder, check=True)
     return 1000 * (time.perf_counter() - start), 1000 * (children_cpu() - cpu_start)
 
 

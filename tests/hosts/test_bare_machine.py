@@ -12,7 +12,7 @@ import os, select, signal, sys
 import IPython, ipywidgets, numpy
 assert (IPython.__version__, ipywidgets.__version__, numpy.__version__[:3]) == ("7.34.0", "7.7.1", "2.1")
 
-sys.modules.update(dict.fromkeys(["cuda", "fcntl", "grp", "pty", "pwd", "resource", "termios"]))
+sys.modules.update(dict.fromkeys(["cuda", "nvidia", "fcntl", "grp", "pty", "pwd", "resource", "termios"]))
 posix_only = {
     os: "fork forkpty geteuid getpgid getuid killpg mkfifo sched_getaffinity setsid sysconf uname wait4",
     select: "epoll poll",

@@ -5,7 +5,6 @@ import itertools
 import json
 import os
 import secrets
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -14,6 +13,8 @@ from pathlib import Path
 
 import nbformat
 from playwright.sync_api import expect, sync_playwright
+
+from tests.support.browser import find_chromium
 
 ROOT = Path(__file__).parents[2]
 PATIENCE_SECONDS = 90
@@ -35,13 +36,9 @@ _SETTINGS = {
 
 @contextlib.contextmanager
 def chromium():
-    """The system's Chromium, or the browser that PTXLAB_CHROMIUM names."""
-    names = (os.environ.get("PTXLAB_CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
-    path = next(filter(None, map(shutil.which, names)), None)
-    assert path, "the browser tests need Chromium on PATH, or its path in PTXLAB_CHROMIUM"
     expect.set_options(timeout=PATIENCE_SECONDS * 1000 / 3)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=_CHROMIUM_FLAGS)
+        browser = playwright.chromium.launch(executable_path=find_chromium(), args=_CHROMIUM_FLAGS)
         yield browser
         browser.close()
 
