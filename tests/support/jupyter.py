@@ -170,15 +170,16 @@ class Notebook:
 
     def execute(self, index=1, wait=True):
         self.page.evaluate(
-            """async ([index, wait, patience]) => {
+            """(index) => {
                 panel.content.activeCellIndex = index;
                 panel.content.deselectAll();
-                const done = jupyterapp.commands.execute("notebook:run-cell");
-                const late = () => new Promise((_, fail) => setTimeout(fail, patience, "the cell did not end"));
-                if (wait) await Promise.race([done, late()]);
+                const run = (window.lastRun = { ended: false });
+                jupyterapp.commands.execute("notebook:run-cell").finally(() => { run.ended = true });
             }""",
-            [index, wait, PATIENCE_SECONDS * 1000],
+            index,
         )
+        if wait:  # polled, since Chromium can garbage-collect a promise that Playwright is waiting for
+            self.page.wait_for_function("lastRun.ended", polling=20, timeout=PATIENCE_SECONDS * 1000)
         return self.cell(index)
 
     def run(self, source, index=1, wait=True):
