@@ -9,6 +9,7 @@ if _typing.TYPE_CHECKING:
     from ptxlab.kernel import Kernel, compile, load
     from ptxlab.launch.result import Run
     from ptxlab.marking import check
+    from ptxlab.modules import module
 
 __version__ = "0.1.0"
 
@@ -25,10 +26,18 @@ __all__ = [
     "check",
     "compile",
     "load",
+    "module",
 ]
 
 # Loaded on first use, so that the GPU's worker process starts without the compiler.
-_HOMES = {"Kernel": "kernel", "compile": "kernel", "load": "kernel", "Run": "launch.result", "check": "marking"}
+_HOMES = {
+    "Kernel": "kernel",
+    "compile": "kernel",
+    "load": "kernel",
+    "Run": "launch.result",
+    "check": "marking",
+    "module": "modules",
+}
 
 
 def __getattr__(name: str) -> _typing.Any:

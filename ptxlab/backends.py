@@ -10,10 +10,11 @@ import numpy as np
 
 from ptxlab import gpu
 from ptxlab.errors import ArgumentError, BackendError, Finding, LaunchError
+from ptxlab.launch.arguments import Arguments
 from ptxlab.launch.buffers import any_byte, array_of, bytes_of
 from ptxlab.launch.casting import element_name, is_float
 from ptxlab.launch.job import Job
-from ptxlab.launch.plan import Launch, Outcome, Pointer, Steps
+from ptxlab.launch.plan import Launch, Outcome, Steps
 from ptxlab.launch.result import Run
 from ptxlab.options import BACKENDS
 
@@ -103,7 +104,7 @@ def _on_gpu(job: Job, run: Run, check: bool, schedule: int | None) -> Steps[tupl
         raise
     if simulated is not None and run.backend == "both":
         run._difference = first_difference(launch, outcome, simulated)
-    run._bytes_moved = _bytes_moved(launch)
+    run._bytes_moved = _bytes_moved(job.arguments)
     return launch, outcome
 
 
@@ -143,9 +144,7 @@ def _replay(launch: Launch, findings: list[Finding]) -> Steps[list[Finding]]:
 
 def first_difference(launch: Launch, on_gpu: Outcome, simulated: Outcome) -> str | None:
     """Where the two differ in a bit, the payloads of NaNs aside."""
-    for pointer in launch.arguments:
-        if not isinstance(pointer, Pointer):
-            continue
+    for pointer in launch.pointers:
         first, second = on_gpu.buffers[pointer.buffer], simulated.buffers[pointer.buffer]
         assert first is not None and second is not None
         if np.array_equal(bytes_of(pointer, first), bytes_of(pointer, second)):
@@ -164,14 +163,12 @@ def first_difference(launch: Launch, on_gpu: Outcome, simulated: Outcome) -> str
     return None
 
 
-def _bytes_moved(launch: Launch) -> int:
-    params = {param.name: param for param in launch.info.params}
+def _bytes_moved(arguments: Arguments) -> int:
     total = 0
-    for pointer in launch.arguments:
-        if isinstance(pointer, Pointer):
-            param = params[pointer.name]
-            passes = 2 if param.atomic else (param.loaded + param.stored) or param.address_taken
-            total += passes * math.prod(pointer.shape) * pointer.dtype.itemsize
+    for name, array in arguments.arrays.items():
+        param = arguments.params[name]
+        passes = 0 if param.symbol else 2 if param.atomic else (param.loaded + param.stored) or param.address_taken
+        total += passes * math.prod(array.shape) * array.dtype.itemsize
     return total
 
 
@@ -179,4 +176,4 @@ def _add_origins(job: Job, findings: list[Finding]) -> None:
     for finding in findings:
         origin = job.info.origins.get(finding.ptx_line or 0)
         if origin and origin not in finding.message:
-            finding.message += f" (from {origin})"
+            finding.message += f" ({origin})"

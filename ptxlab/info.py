@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
+import numpy as np
+
 from ptxlab.errors import CompileWarning
 
 
@@ -28,6 +30,10 @@ class Param:
     bounds_index: bool = False  # a scalar that plain PTX compares an index with, as it would an extent
     follows_bound: bool = False  # an array of plain PTX that only threads within such a bound index, by their number
     lanes: int = 1  # elements of `type` in one of the source's: 4 for a `float4*`
+    aliased: bool = False  # C++ names its elements by a typedef or a template, as it does words that carry any data
+    layout: np.dtype | None = None  # of a struct whose members the source names
+    loads: tuple[tuple[int, int], ...] = ()  # the offset and size of each member that the PTX reads from a struct
+    symbol: str | None = None  # set where this stands for a module's variable, as one of the card's inputs
 
     def __repr__(self) -> str:
         return f"Param(name={self.name!r}, kind={self.kind!r}, type={self.type!r})"
@@ -67,11 +73,29 @@ class Statement:
 
 @dataclass(frozen=True)
 class ArrayInfo:
-    """A shared or local array."""
+    """A variable in memory, as numbers of one type."""
 
     name: str
     type: str
     shape: tuple[int, ...] | None  # None: dynamic shared memory
+    declared: np.dtype | None = None  # its type in C; of a dynamic array, that of an element
+
+
+@dataclass(frozen=True)
+class ModuleVariable:
+    """A `.const` or `.global` variable, which the host can read and write."""
+
+    name: str
+    symbol: str
+    space: str
+    dtype: np.dtype  # its shape is the array's
+    initial: bytes | None  # None without an initialiser: it starts as zeros
+    used: bool = False  # by the kernel at hand
+
+    def fresh(self) -> np.ndarray:
+        if self.initial is None:
+            return np.zeros((), self.dtype)
+        return np.frombuffer(self.initial, self.dtype.base).reshape(self.dtype.shape).copy()
 
 
 @dataclass
@@ -82,12 +106,13 @@ class KernelInfo:
     source: str
     params: list[Param]
     source_lines: dict[int, int] = field(default_factory=dict)  # PTX line -> source line
-    origins: dict[int, str] = field(default_factory=dict)  # PTX line -> "kernel.cu:12", from plain PTX's `.loc`
+    origins: dict[int, str] = field(default_factory=dict)  # PTX line -> what a finding adds: "called from line 12"
     variables: dict[str, str] = field(default_factory=dict)  # register -> the variable it holds
     register_types: dict[str, str] = field(default_factory=dict)  # register -> "s32", where `.reg` says only .b32
     accesses: dict[int, Access] = field(default_factory=dict)  # by PTX line
     statements: dict[int, Statement] = field(default_factory=dict)  # by PTX line
     arrays: dict[str, ArrayInfo] = field(default_factory=dict)  # by PTX symbol
+    globals: list[ModuleVariable] = field(default_factory=list)
     captured: dict[str, object] = field(default_factory=dict)  # names taken from the notebook
     warnings: list[CompileWarning] = field(default_factory=list)
     covered: str | None = None  # the first array stored to at an index built from `tid` or `gid`

@@ -8,7 +8,7 @@ import os
 import re
 import warnings
 from collections import ChainMap
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -17,7 +17,7 @@ import numpy as np
 
 from ptxlab import backends, gpu
 from ptxlab.errors import ArgumentError, KernelWarning, did_you_mean
-from ptxlab.frontend import Request, compile_request
+from ptxlab.frontend import Request, Unit, compile_request
 from ptxlab.info import Param
 from ptxlab.launch.arguments import Arguments, check_arguments, const_names, count_message
 from ptxlab.launch.buffers import check_writable, write_back
@@ -25,9 +25,10 @@ from ptxlab.launch.casting import describe
 from ptxlab.launch.job import Job, check_timeout
 from ptxlab.launch.plan import Launch, finish
 from ptxlab.launch.result import Run
-from ptxlab.launch.shape import LaunchShape, ShapeRules, element_shape
+from ptxlab.launch.shape import LaunchShape, ShapeRules
 from ptxlab.ptx.flow import flatten
 from ptxlab.repeats import Repeat, recognise, remember
+from ptxlab.toolchain.flags import as_words
 
 if TYPE_CHECKING:
     from ptxlab.analysis.debugger import Debugger
@@ -70,9 +71,13 @@ def _by_position(method: _Method) -> _Method:
 class Kernel:
     """A compiled kernel. Get one from `ptxlab.compile`, `ptxlab.load` or a `%%ptxkernel` cell."""
 
-    def __init__(self, request: Request) -> None:
-        self._request = request
-        self._ptx, self._module, self._info = compile_request(request)
+    def __init__(
+        self, request: Request, unit: Unit | None = None, variables: Mapping[str, np.ndarray] | None = None
+    ) -> None:
+        """`variables` are those of the loaded module that the kernel belongs to, by symbol."""
+        unit = unit or compile_request(request)
+        self._request, self._variables = request, variables or {}
+        self._ptx, self._module, self._info = unit.ptx, unit.module, unit.describe(request.entry)
         self._entry = self._module.functions[self._info.entry]
         self._params = {param.name: param for param in self._info.params}
         self._names = ChainMap(self._info.captured, request.names)  # type: ignore[arg-type]
@@ -138,16 +143,26 @@ class Kernel:
             if chosen == "gpu":
                 return self._repeats[call.key].run(call)
         job = self._bind(args, grid, block, shared, timeout)
-        check_writable(self._params, job.arguments)
+        check_writable(job.arguments)
         result = finish(backends.execute(job, backend, bool(check), schedule))
         if call is not None and result.run.backend == "gpu":
             remember(self._repeats, call, result)
         write_back(job.arguments, result.launch, result.outcome.buffers, gpu.upload)
         run = result.run
-        if run.findings or run._difference:
-            lines = [*(finding.render(self._info.source) for finding in run.findings), run._difference]
+        lines = [*(finding.render(self._info.source) for finding in run.findings), run._difference, self._unset()]
+        if any(lines):
             warnings.warn(f"in `{self.name}`:\n" + "\n".join(filter(None, lines)), KernelWarning, stacklevel=3)
         return run
+
+    def _unset(self) -> str | None:
+        """A warning about constant memory that the kernel reads, and that nothing can have filled."""
+        for each in () if self._variables else self._info.globals:
+            if each.space == "const" and each.used and each.initial is None:
+                return (
+                    f"`{each.name}` is constant memory with no initial value, so it reads as zeros; load the source "
+                    f'with `m = ptxlab.module(...)`, and fill `m.variables["{each.name}"]`'
+                )
+        return None
 
     def __getitem__(self, shape: tuple[Any, ...]) -> Callable[..., Run]:
         """`kernel[grid, block](*args)` or `kernel[grid, block, 0, shared](*args)`, as Numba spells a launch."""
@@ -230,11 +245,8 @@ class Kernel:
     def _bind(
         self, args: Sequence[object], grid: Dim | None, block: Dim | None, shared: int, timeout: float | None
     ) -> Job:
-        arguments = check_arguments(self._info, self._entry, args, self._names, gpu.device_array)
-        shapes = {
-            name: element_shape(self._params[name], v) for name, v in arguments.items() if not isinstance(v, bytes)
-        }
-        return self._job(arguments, self._rules.choose(grid, block, shared, shapes), timeout)
+        arguments = check_arguments(self._info, self._entry, args, self._names, gpu.device_array, self._variables)
+        return self._job(arguments, self._rules.choose(grid, block, shared, arguments.shapes), timeout)
 
     def _job(
         self, arguments: Arguments, shape: LaunchShape, timeout: float | None, tracked: Collection[str] = ()
@@ -256,17 +268,22 @@ def compile(
     entry: str | None = None,
     constants: Mapping[str, object] | None = None,
     cuda: bool = False,
+    options: Iterable[str | os.PathLike[str]] | None = None,
 ) -> Kernel:
     """Compile builder source or plain PTX, told apart by content, or CUDA C++ with `cuda=True`.
 
     `arch` is the target, such as "sm_80". `entry` picks one of several kernels. `constants` holds the names that
-    builder source would find in a notebook.
+    builder source would find in a notebook. `options` are nvcc's, such as ["-I", "include", "-DTILE=32"].
     """
+    return Kernel(text_request(source, arch, entry, constants, cuda, options))
+
+
+def text_request(source: Any, arch: str | None, entry: str | None, constants: Any, cuda: bool, options: Any) -> Request:
     if isinstance(source, os.PathLike) or (isinstance(source, str) and _FILE_NAME.fullmatch(source)):
         raise ArgumentError(f"source is the kernel's text, and got the file name {source!s}; use ptxlab.load")
     if not isinstance(source, str | bytes):
         raise ArgumentError(f"source is the kernel's text, and got {describe(source)}")
-    return Kernel(Request(source, arch, entry, _names(constants), cuda=cuda))
+    return Request(source, arch, entry, _names(constants), cuda=cuda, options=as_words(options))
 
 
 def load(
@@ -275,11 +292,16 @@ def load(
     entry: str | None = None,
     constants: Mapping[str, object] | None = None,
     cuda: bool = False,
+    options: Iterable[str | os.PathLike[str]] | None = None,
 ) -> Kernel:
     """Compile a `.ptxk` (builder), `.ptx` or `.cu` file. The other arguments are those of `compile`."""
+    return Kernel(file_request(path, arch, entry, constants, cuda, options))
+
+
+def file_request(path: Any, arch: str | None, entry: str | None, constants: Any, cuda: bool, options: Any) -> Request:
     file = Path(path).expanduser()
-    cuda = cuda or is_cuda_file(file)
-    return Kernel(Request(read_source(file), arch, entry, _names(constants), cuda=cuda, folder=file.parent))
+    request = text_request(read_source(file), arch, entry, constants, cuda or is_cuda_file(file), options)
+    return replace(request, folder=file.parent)
 
 
 def _names(constants: Mapping[str, object] | None) -> dict[str, object]:
@@ -289,7 +311,7 @@ def _names(constants: Mapping[str, object] | None) -> dict[str, object]:
 
 
 def is_cuda_file(path: Path) -> bool:
-    return path.suffix.lower() == ".cu"
+    return path.suffix.lower() in (".cu", ".cuh")
 
 
 def read_source(path: Path) -> bytes:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, fields
 from typing import NoReturn
 
 from ptxlab.errors import ArgumentError, did_you_mean
+from ptxlab.toolchain.flags import add_cuda_flags
 
 BACKENDS = ("auto", "gpu", "sim", "both")
 
@@ -33,6 +34,7 @@ class Options:
     run: bool = True
     check: bool = True
     cuda: bool = False
+    cuda_options: tuple[str, ...] = ()
     debug: bool = False
     allow_errors: bool = False
 
@@ -40,8 +42,9 @@ class Options:
 def add_compile_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--arch", metavar="sm_NN", help="the target architecture (default: the lowest that the kernel needs)")
-    add("--entry", metavar="NAME", help="the kernel to take, where the source has several")
+    add("--entry", metavar="NAME", help="the kernel to take, where the source has several, or a template's instance")
     add("--cuda", action="store_true", help="the source is CUDA C++")
+    add_cuda_flags(parser)
 
 
 def add_run_flags(parser: argparse.ArgumentParser) -> None:
@@ -114,7 +117,7 @@ def explain_unknown(words: list[str], parser: argparse.ArgumentParser) -> str:
     flag, known = words[0].partition("=")[0], _flags(parser)
     if flag in ("-h", "--help"):
         return parser.format_help()
-    if not flag.startswith("--"):
+    if not re.match(r"--|-[A-Za-z]", flag):
         return f'unexpected `{" ".join(words)}`: put a value that has spaces in quotes, as in --expect "y = a*x + y"'
     return f"unknown flag `{flag}`" + (did_you_mean(flag, known) or f"; the flags are {' '.join(known)}")
 

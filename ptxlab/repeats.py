@@ -67,7 +67,7 @@ def recognise(args: Sequence[Any], grid: Any, block: Any, shared: Any, timeout: 
 def remember(repeats: dict[object, Repeat], call: Call, result: backends.Result) -> None:
     launch = copy.copy(result.launch)
     left_off = [param for param in launch.info.params if param.kind != "const"][call.arguments :]
-    if any(param.default and free_names(param.default) for param in left_off):
+    if launch.variables or any(param.default and free_names(param.default) for param in left_off):
         return  # it may have another value next time
     if len(repeats) >= MAX_REMEMBERED:
         repeats.clear()

@@ -13,18 +13,18 @@ import numpy as np
 from ptxlab import backends, gpu
 from ptxlab.errors import ArgumentError, Error
 from ptxlab.frontend import Request
+from ptxlab.info import Param
 from ptxlab.kernel import Kernel
 from ptxlab.launch import expect
-from ptxlab.launch.arguments import Arguments, entry_params
+from ptxlab.launch.arguments import Arguments
 from ptxlab.launch.buffers import any_byte, array_of
-from ptxlab.launch.choices import Choices, read_args, read_consts
+from ptxlab.launch.choices import Choices, inputs_of, read_args, read_consts
 from ptxlab.launch.dlpack import EXPORT_ERRORS, host_array
 from ptxlab.launch.expressions import Names, evaluate, free_names
 from ptxlab.launch.inputs import Fill, Recipe
 from ptxlab.launch.job import Job
-from ptxlab.launch.plan import Pointer, Steps
+from ptxlab.launch.plan import Steps
 from ptxlab.launch.scope import extent_names
-from ptxlab.launch.shape import element_shape
 from ptxlab.options import Options
 from ptxlab.ptx.types import TYPES, type_name
 from ptxlab.report import Output, Report, Setup
@@ -37,7 +37,9 @@ Expected = tuple[str, str, np.ndarray]
 def compile_cell(source: str | bytes, options: Options, names: Names, folder: Path | None = None) -> Kernel:
     """The kernel, with the `const` parameters that `--args` sets. `folder` is that of the source's file."""
     consts = read_consts(options.args, _declared_consts(source), names) if options.args and not options.cuda else {}
-    return Kernel(Request(source, options.arch, options.entry, names, consts, options.cuda, folder))
+    return Kernel(
+        Request(source, options.arch, options.entry, names, consts, options.cuda, folder, options.cuda_options)
+    )
 
 
 def _declared_consts(source: str | bytes) -> list[str]:
@@ -59,9 +61,14 @@ class Trial:
         self._overrides: dict[str, Any] = {}  # oldest first
         self._given: dict[str | None, dict[str, Any]] = {None: {}}  # `--args` is evaluated once
 
+    @property
+    def inputs(self) -> list[Param]:
+        """The kernel's parameters, and the variables of its module that it uses."""
+        return inputs_of(self.kernel._info, self.kernel._variables)
+
     def set(self, name: str, value: Any) -> None:
         """Override a parameter with a number, an array or a `Fill`; None takes the override away."""
-        param = self.kernel._params.get(name)
+        param = next((each for each in self.inputs if each.name == name), None)
         if param is None:
             raise ArgumentError(f"`{self.kernel.name}` has no parameter `{name}`")
         if param.kind == "const":
@@ -97,9 +104,11 @@ class Trial:
     def _choices(self) -> Choices:
         info, args = self.kernel._info, self.options.args
         if args is not None and args not in self._given:
-            self._given[args] = read_args(args, info, self._names, to_host)
+            self._given[args] = read_args(args, info, self.inputs, self._names, to_host)
         names = ChainMap(info.captured, self._names)  # type: ignore[arg-type]
-        return Choices(info, self.kernel._entry, names, self._given[args], dict(self._overrides), self._recipe)
+        return Choices(
+            info, self.kernel._entry, self.inputs, names, self._given[args], dict(self._overrides), self._recipe
+        )
 
     def _setup(self, choices: Choices) -> Setup:
         values = {name: choices.value(name) for name in choices}
@@ -111,25 +120,24 @@ class Trial:
                 ("--shared", self.options.shared),
             )
         )
-        arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
-        shapes = {name: element_shape(choices.params[name], array) for name, array in arrays.items()}
-        shape = self.kernel._rules.choose(grid, block, 0 if shared is None else shared, shapes)
+        shape = self.kernel._rules.choose(grid, block, 0 if shared is None else shared, _arguments(choices).shapes)
         return Setup(values, {name: choices.origins[name] for name in values}, shape)
 
-    def _expected(self, choices: Choices) -> list[Expected]:
-        arrays = [name for name in choices if isinstance(choices[name], np.ndarray)]
+    def _expected(self, choices: Choices, arguments: Arguments) -> list[Expected]:
         expected = []
-        for name, text in expect.parse_expectations(self.options.expect, arrays):
+        for name, text in expect.parse_expectations(self.options.expect, list(arguments.arrays)):
             value, label = _evaluate(text, "--expect", choices), f"{name}={text}"
-            values = expect.shape_expected(choices.params[name], value, choices[name], f"--expect `{label}`")
+            values = expect.shape_expected(
+                arguments.params[name], value, np.asarray(arguments.arrays[name]), f"--expect `{label}`"
+            )
             expected.append((name, label, values))
         return expected
 
     def _run(self, report: Report) -> Steps[None]:
         options, choices = self.options, self._choices()
         report.setup = self._setup(choices)
-        expected = self._expected(choices)
-        job = self._job(report.setup)
+        job = self._job(report.setup, _arguments(choices))
+        expected = self._expected(choices, job.arguments)
         report.launch = job.launch()
         report.backend, report.why_not_gpu = backends.choose(options.backend, options.schedule, job.module.target)
         result = yield from backends.execute(job, options.backend, options.check, options.schedule)
@@ -137,16 +145,14 @@ class Trial:
         outputs = _outputs(job, result)
         named = {name for name, _, _ in expected}
         for name, output in outputs.items():
-            if report.kernel._params[name].may_be_written or name in named or output.changed.any():
+            if job.arguments.params[name].may_be_written or name in named or output.changed.any():
                 report.outputs[name] = output
         for name, label, values in expected:
-            verdict = _judge(report.kernel, outputs[name], label, values, options)
+            verdict = _judge(job.arguments.params[name], outputs[name], label, values, options)
             report.verdicts.append(_with_caveat(verdict, job))
         report.arrays = {name: output.after for name, output in outputs.items()}
 
-    def _job(self, setup: Setup) -> Job:
-        values = {param.name: setup.values[param.name] for param in entry_params(self.kernel._info)}
-        arguments: Arguments = {name: v if isinstance(v, np.ndarray) else v.tobytes() for name, v in values.items()}
+    def _job(self, setup: Setup, arguments: Arguments) -> Job:
         tracked = [
             name
             for name, param in self.kernel._params.items()
@@ -156,10 +162,16 @@ class Trial:
         # Copy whole buffers, so that arguments that overlap in the notebook still do.
         launch = job.launch()
         copies = [np.array(buffer.data) for buffer in launch.buffers]
-        for pointer in launch.arguments:
-            if isinstance(pointer, Pointer):
-                arguments[pointer.name] = array_of(pointer, copies[pointer.buffer])
+        arguments.arrays = {pointer.name: array_of(pointer, copies[pointer.buffer]) for pointer in launch.pointers}
         return job
+
+
+def _arguments(choices: Choices) -> Arguments:
+    arguments = Arguments()
+    for name, param in choices.params.items():
+        if param.kind != "const":
+            arguments.add(param, choices.value(name))
+    return arguments
 
 
 def to_host(value: Any) -> Any:
@@ -185,22 +197,20 @@ def _evaluate(text: str, flag: str, choices: Choices) -> Any:
 
 
 def _outputs(job: Job, result: backends.Result) -> dict[str, Output]:
-    params = {param.name: param for param in job.info.params}
     outputs = {}
-    for pointer in result.launch.arguments:
-        if isinstance(pointer, Pointer):
-            before, after = result.launch.buffers[pointer.buffer].data, result.outcome.buffers[pointer.buffer]
-            assert isinstance(before, np.ndarray) and after is not None
-            written = result.outcome.written.get(pointer.buffer)
-            param = params[pointer.name]
-            outputs[pointer.name] = Output(
-                pointer.name,
-                _type_name(param.type if not param.guessed else None, pointer.dtype),
-                array_of(pointer, before),
-                array_of(pointer, after.copy() if after is before else after),
-                any_byte(pointer, before != after),
-                None if written is None else ~any_byte(pointer, written),
-            )
+    for pointer in result.launch.pointers:
+        before, after = result.launch.buffers[pointer.buffer].data, result.outcome.buffers[pointer.buffer]
+        assert isinstance(before, np.ndarray) and after is not None
+        written = result.outcome.written.get(pointer.buffer)
+        param = job.arguments.params[pointer.name]
+        outputs[pointer.name] = Output(
+            pointer.name,
+            _type_name(param.type if not param.guessed else None, pointer.dtype),
+            array_of(pointer, before),
+            array_of(pointer, after.copy() if after is before else after),
+            any_byte(pointer, before != after),
+            None if written is None else ~any_byte(pointer, written),
+        )
     return outputs
 
 
@@ -218,8 +228,8 @@ def _with_caveat(verdict: expect.Verdict, job: Job) -> expect.Verdict:
     return replace(verdict, message=f"{verdict.message}; but `{unread[0]}` is all zeros, as the kernel never reads it")
 
 
-def _judge(kernel: Kernel, output: Output, label: str, expected: np.ndarray, options: Options) -> expect.Verdict:
-    wrong = expect.mismatches(kernel._params[output.name], output.after, expected, options.rtol, options.atol)
+def _judge(param: Param, output: Output, label: str, expected: np.ndarray, options: Options) -> expect.Verdict:
+    wrong = expect.mismatches(param, output.after, expected, options.rtol, options.atol)
     if output.unwritten is not None:
         wrong |= output.unwritten
     if output.wrong is None or not output.wrong.any():  # of several expectations, show the first that is missed

@@ -17,7 +17,7 @@ DRIVING = {"kernel", "options", "report", "trial"}
 ALLOWED = {
     **{name: set() for name in COMMON},
     "ptx": set(),
-    "options": set(),
+    "options": {"toolchain"},
     "course": set(),
     "builder": {"ptx"},
     "launch": {"ptx"},
@@ -29,13 +29,14 @@ ALLOWED = {
     "backends": {"ptx", "launch", "sim", "analysis", "gpu", "options"},
     "repeats": {"launch", "gpu", "backends"},
     "kernel": CORE | {"frontend", "backends", "repeats"},
+    "modules": {"frontend", "kernel"},
     "report": {"launch", "kernel"},
     "trial": DRIVING | {"ptx", "launch", "gpu", "frontend", "backends"},
     "marking": DRIVING | {"ptx", "launch"},
     "doctor": DRIVING | {"gpu", "toolchain", "launch"},
     "notebook": DRIVING | CORE - {"sim"} | {"frontend"},
     "cli": DRIVING | {"launch", "course", "doctor"},
-    "__init__": {"kernel", "launch", "marking", "notebook"},
+    "__init__": {"kernel", "launch", "marking", "modules", "notebook"},
     "__main__": {"cli"},
 }
 PARTS = {path.stem for path in PACKAGE.iterdir() if path.suffix == ".py" or any(path.glob("*.py"))}

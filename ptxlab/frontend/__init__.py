@@ -8,11 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ptxlab.errors import ArgumentError, CompileError
-from ptxlab.frontend import cuda, plain
-from ptxlab.info import KernelInfo
+from ptxlab.frontend import plain
+from ptxlab.frontend.unit import Unit
 from ptxlab.ptx.header import lowest_version
 from ptxlab.ptx.parser import parse
-from ptxlab.ptx.tree import Module
 from ptxlab.source import clean
 
 
@@ -25,17 +24,29 @@ class Request:
     consts: Mapping[str, object] = field(default_factory=dict)
     cuda: bool = False
     folder: Path | None = None  # of the source's file, where its `#include` looks first
+    options: tuple[str, ...] = ()  # nvcc's
+
+    @property
+    def instance(self) -> str | None:
+        """The entry, if it is one that the compiler can make of a template."""
+        return self.entry if self.cuda and str(self.entry).rstrip().endswith(">") else None
 
 
-def compile_request(request: Request) -> tuple[str, Module, KernelInfo]:
+def compile_request(request: Request) -> Unit:
     source = clean(request.source)
     if request.arch is not None:
         _check_arch(request.arch)
     try:
         if request.cuda:
-            return cuda.read(source, request.arch, request.entry, request.folder)
+            from ptxlab.frontend import cuda  # with its reader of DWARF, which the other languages can do without
+
+            return cuda.read(source, request.arch, request.options, request.folder, request.instance)
         _refuse_cuda(source)
-        return plain.read(source, request.arch, request.entry) if is_ptx(source) else _build(source, request)
+        if request.options:
+            raise ArgumentError(
+                f"`{request.options[0]}` is an option for CUDA C++; remove it, or add `--cuda` or `cuda=True`"
+            )
+        return plain.read(source, request.arch) if is_ptx(source) else _build(source, request)
     except CompileError as error:
         error.source = source if error.source is None else error.source
         raise error.with_traceback(None) from None  # the compiler's own frames say nothing about the mistake
@@ -60,10 +71,8 @@ def _refuse_cuda(source: str) -> None:
     raise CompileError("this is CUDA C++; add `--cuda` to the flags, or pass `cuda=True`", line)
 
 
-def _build(source: str, request: Request) -> tuple[str, Module, KernelInfo]:
+def _build(source: str, request: Request) -> Unit:
     from ptxlab import builder
 
     ptx, info = builder.build(source, request.arch, request.names, request.consts)
-    if request.entry not in (None, info.name, info.entry):
-        raise CompileError(f"there is no kernel `{request.entry}`: the kernel is the last `def`, `{info.name}`")
-    return ptx, parse(ptx), info
+    return Unit(ptx, parse(ptx), info)

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from ptxlab.info import Param
-from ptxlab.launch.shape import byte_size
 from ptxlab.ptx import flow
+from ptxlab.ptx.layout import size_of
 from ptxlab.ptx.tree import Address, Function, Instruction, Operand, Variable
 from ptxlab.ptx.types import TYPES
 
@@ -38,6 +38,7 @@ class _Use:
     element_types: set[str] = field(default_factory=set)  # of the memory instructions that reach it
     element_hints: set[str] = field(default_factory=set)  # of what makes and takes its elements
     hints: set[str] = field(default_factory=set)  # of what takes the parameter itself
+    loads: set[tuple[int, int]] = field(default_factory=set)  # offsets and sizes, within the parameter
 
 
 def read_usage(entry: Function) -> tuple[list[Param], str | None]:
@@ -140,6 +141,8 @@ class _Reader:
             self._uses[name].element_hints.update(hint)
         for name in _named(sources, "copy"):
             self._uses[name].hints.update(hint)
+        if opcode in ("mov", "cvta"):  # a struct that is read through its address shows only some of its members
+            self._flag(self._declared.keys() & set(flow.reads(instruction)), "used")
         if opcode == "cvta":
             self._flag(_named(sources, "copy"), "declared pointer")
         elif opcode in ("mul", "shl", "div", "rem") or (opcode == "mad" and len(operands) == 4):
@@ -164,6 +167,9 @@ class _Reader:
         assert isinstance(operand, Address)
         if operand.base and operand.base.name in self._declared:
             self._uses[operand.base.name].hints.update(self._moved_types(instruction, position))
+            for size in (TYPES[name].size for name in _types(instruction)[-1:]):
+                count = len(list(flow.names_in(instruction.operands[0])))
+                self._uses[operand.base.name].loads.update((operand.offset + size * n, size) for n in range(count))
         flag = _access_kind(instruction, position)
         if flag is None:
             return
@@ -196,7 +202,9 @@ class _Reader:
         name, use = variable.name, self._uses[variable.name]
         flags = use.flags
         if variable.shape or variable.vector > 1 or variable.type not in TYPES:
-            return Param(name, "bytes", size=byte_size(variable), guessed=True)
+            return Param(
+                name, "bytes", size=size_of(variable), guessed=True, loads=() if "used" in flags else tuple(use.loads)
+            )
         if flags == {"declared pointer"}:  # never used, like the scratch pointers that Triton adds
             return Param(name, "scalar", variable.type, guessed=True)
         if flags & {"loaded", "stored", "atomic", "touched", "declared pointer"} and _is_wide(variable):

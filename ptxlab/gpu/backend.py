@@ -64,7 +64,8 @@ def devices() -> list[DeviceInfo]:
 
 
 def execute(launch: Launch) -> Steps[Outcome]:
-    call = Call(launch.ptx, launch.info.entry, launch.grid, launch.block, launch.shared, launch.arguments)
+    variables = tuple((symbol, pointer.buffer) for symbol, pointer in launch.variables.items())
+    call = Call(launch.ptx, launch.info.entry, launch.grid, launch.block, launch.shared, launch.arguments, variables)
     try:
         for buffer in launch.buffers:
             if isinstance(buffer.data, DeviceMemory):

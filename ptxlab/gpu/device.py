@@ -15,7 +15,7 @@ from ptxlab.gpu import faults
 from ptxlab.gpu.capture import Printed, capture
 from ptxlab.gpu.driver import api, call, describe, elapsed_ms
 from ptxlab.gpu.faults import DriverError
-from ptxlab.gpu.function import Function
+from ptxlab.gpu.function import Function, Image
 from ptxlab.gpu.job import Call
 
 MAX_MODULES = 32
@@ -33,7 +33,7 @@ class Device:
         # The primary context is the one that CuPy and PyTorch use. It is held until the process ends.
         self._context = call(api.cuDevicePrimaryCtxRetain, call(api.cuDeviceGet, ordinal))
         self._stream = api.CUstream(0)
-        self._functions: OrderedDict[tuple[str, str], Function] = OrderedDict()
+        self._images: OrderedDict[tuple[str, frozenset[str]], Image] = OrderedDict()
         self._allocations: list[int] = []
         self._running = False  # a kernel was started, and has not been seen to end
         self._lock = threading.Lock()
@@ -88,18 +88,16 @@ class Device:
             call(api.cuMemcpyDtoH, data.ctypes.data, address, data.nbytes)
 
     def function(self, launch: Call) -> Function:
-        """The launch's kernel, with its `.global` variables as they are initialised."""
-        key = launch.ptx, launch.entry
-        function = self._functions.get(key)
-        if function is not None and not function.has_state:
-            self._functions.move_to_end(key)
-            return function
-        if function is not None:
-            self._functions.pop(key).unload()
-        elif len(self._functions) >= MAX_MODULES:
-            self._functions.popitem(last=False)[1].unload()
-        function = self._functions[key] = Function(*key, self.info)
-        return function
+        """The launch's kernel, with the `.global` variables that the host does not hold as they are initialised."""
+        key = launch.ptx, frozenset(symbol for symbol, _ in launch.variables)
+        if key in self._images and self._images[key].has_state:
+            self._images.pop(key).unload()
+        if key not in self._images:
+            if len(self._images) >= MAX_MODULES:
+                self._images.popitem(last=False)[1].unload()
+            self._images[key] = Image(*key, self.info)
+        self._images.move_to_end(key)
+        return self._images[key].function(launch.entry)
 
     def run(
         self, function: Function, launch: Call, addresses: Sequence[int], timeout: float | None = None

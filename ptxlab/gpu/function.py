@@ -1,39 +1,64 @@
-"""A kernel loaded into the current context."""
+"""A module loaded into the current context, and its kernels."""
 
 from __future__ import annotations
 
 import ctypes
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from ptxlab.gpu import faults
 from ptxlab.gpu.driver import api, call
 from ptxlab.gpu.faults import DriverError
 from ptxlab.gpu.job import Call, DeviceInfo
+from ptxlab.launch.plan import parameter_bytes
 
 _DEFAULT_SHARED_LIMIT = 48 * 1024  # more must be opted into
 _LOG_SIZE = 16 * 1024
 
 # A `.global` variable, other than the text and tables that compilers keep there.
-_GLOBAL_VARIABLE = re.compile(r"(?<![\w:])(?<!\.ptr\s)\.global\b(?![^;=]*\s(\$|__unnamed_|__cudart_)[^;=]*=)")
+_GLOBAL_VARIABLE = re.compile(r"(?<![\w:])(?<!\.ptr\s)\.global\b(?![^;=]*\s(?:\$|__unnamed_|__cudart_)[^;=]*=)([^;=]*)")
+
+
+class Image:
+    """A loaded module. `held` are the variables that the host holds, and copies in before each run."""
+
+    def __init__(self, ptx: str, held: Collection[str], device: DeviceInfo) -> None:
+        self.prints = "vprintf" in ptx or "__assertfail" in ptx
+        declared = (set(re.findall(r"[\w$%]+", each)) for each in _GLOBAL_VARIABLE.findall(ptx))
+        self.has_state = any(words.isdisjoint(held) for words in declared)
+        self.device = device
+        self.handle = _load(ptx, device)
+        self._functions: dict[str, Function] = {}
+
+    def function(self, entry: str) -> Function:
+        if entry not in self._functions:
+            self._functions[entry] = Function(self, entry)
+        return self._functions[entry]
+
+    def address_of(self, symbol: str) -> int:
+        status, address, _ = api.cuModuleGetGlobal(self.handle, symbol.encode())
+        if status:
+            raise DriverError("cuModuleGetGlobal", int(status), status.name)
+        return int(address)
+
+    def unload(self) -> None:
+        call(api.cuModuleUnload, self.handle)
 
 
 class Function:
-    def __init__(self, ptx: str, entry: str, device: DeviceInfo) -> None:
-        self.prints = "vprintf" in ptx or "__assertfail" in ptx
-        self.has_state = _GLOBAL_VARIABLE.search(ptx) is not None
-        self.device = device
-        self._module = _load(ptx, device)
-        try:
-            self._handle = call(api.cuModuleGetFunction, self._module, entry.encode())
-            self._static_shared = self._attribute("SHARED_SIZE_BYTES")
-        except DriverError:
-            self.unload()
-            raise
+    def __init__(self, image: Image, entry: str) -> None:
+        self.image, self.prints, self.device = image, image.prints, image.device
+        self._handle = call(api.cuModuleGetFunction, image.handle, entry.encode())
+        self._static_shared = self._attribute("SHARED_SIZE_BYTES")
         self._dynamic_limit = _DEFAULT_SHARED_LIMIT - self._static_shared
         self._sizes: list[int] | None = None
+
+    def with_variables(self, launch: Call, addresses: Sequence[int]) -> list[int]:
+        """The buffers' `addresses`, with the module's own for those that stand for its variables."""
+        own = {buffer: self.image.address_of(symbol) for symbol, buffer in launch.variables}
+        return [own.get(buffer, address) for buffer, address in enumerate(addresses)]
 
     def _attribute(self, name: str) -> int:
         which = getattr(api.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
@@ -43,10 +68,7 @@ class Function:
         """Do all that comes before `start`, so that it is not timed with the kernel."""
         if launch.shared > self._dynamic_limit:
             self._allow_shared(launch.shared)
-        values = [
-            value if isinstance(value, bytes) else (addresses[value.buffer] + value.offset).to_bytes(8, "little")
-            for value in launch.arguments
-        ]
+        values = [parameter_bytes(argument, addresses) for argument in launch.arguments]
         sizes = list(map(len, values))
         if sizes != self._sizes:
             # The driver takes a pointer to each parameter's bytes, and copies them as it queues the kernel.
@@ -73,9 +95,6 @@ class Function:
                 raise
             limits = self._attribute("MAX_THREADS_PER_BLOCK"), self._attribute("NUM_REGS")
             raise faults.refused_launch(error, launch, *limits) from None
-
-    def unload(self) -> None:
-        call(api.cuModuleUnload, self._module)
 
 
 def _load(ptx: str, device: DeviceInfo) -> Any:

@@ -26,21 +26,22 @@ def execute(launch: Launch, kernel_call: Call) -> Outcome:
     with _device_of(memories) as device:
         _await_owners(device, memories)
         function = device.function(kernel_call)
-        addresses, copies = [], []
-        for index, buffer in enumerate(launch.buffers):
-            if isinstance(buffer.data, DeviceMemory):
-                addresses.append(buffer.data.address)
-            else:
-                addresses.append(_copy_in(device, buffer.data))
-                copies.append((index, buffer.data.size))
+        buffers = [buffer.data for buffer in launch.buffers]
+        addresses = [
+            each.address if isinstance(each, DeviceMemory) else device.allocate([each.size])[0] for each in buffers
+        ]
+        addresses = function.with_variables(kernel_call, addresses)
+        copies = {index: data for index, data in enumerate(buffers) if isinstance(data, np.ndarray)}
+        for index, data in copies.items():
+            device.upload(addresses[index], data)
         try:
             time_ms, stdout = device.run(function, kernel_call, addresses, launch.timeout)
         except LaunchError as error:
             error.findings[0].message += f". {faults.UNCONTAINED}"
             raise
         results: list[np.ndarray | None] = [None] * len(addresses)
-        for index, size in copies:
-            results[index] = _copy_out(device, addresses[index], size)
+        for index, data in copies.items():
+            results[index] = _copy_out(device, addresses[index], data.size)
     return Outcome(results, time_ms, stdout)
 
 
@@ -59,12 +60,6 @@ def upload(memory: DeviceMemory, data: np.ndarray) -> None:
         _await_owners(device, [memory])
         device.upload(memory.address, np.ascontiguousarray(data))
         call(api.cuStreamSynchronize, LEGACY_STREAM)  # the owner's stream may not wait for this one
-
-
-def _copy_in(device: Device, data: np.ndarray) -> int:
-    (address,) = device.allocate([data.size])
-    device.upload(address, data)
-    return address
 
 
 def _copy_out(device: Device, address: int, size: int) -> np.ndarray:

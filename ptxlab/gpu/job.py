@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ptxlab.errors import Dim3, Error
-from ptxlab.launch.plan import Pointer
+from ptxlab.launch.plan import Argument
 
 GREETING = b"ptxlab worker\n"  # what comes before it on the worker's stdout is Python's start-up noise
 
@@ -37,7 +37,8 @@ class Call(NamedTuple):
     grid: Dim3
     block: Dim3
     shared: int
-    arguments: list[bytes | Pointer]
+    arguments: list[Argument]
+    variables: tuple[tuple[str, int], ...] = ()  # the symbol and buffer of each that the host holds
 
 
 @dataclass(frozen=True)

@@ -94,6 +94,7 @@ class _Launch:
 
     def _run_once(self, inputs: Sequence[np.ndarray]) -> str:
         function = self.device.function(self.job.call)
+        self.addresses = function.with_variables(self.job.call, self.addresses)
         for address, data in zip(self.addresses, inputs, strict=True):
             self.device.upload(address, data)
         self.send(Clock.START)

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from ptxlab.errors import ArgumentError
-from ptxlab.info import KernelInfo, Param
+from ptxlab.info import KernelInfo, ModuleVariable, Param
 from ptxlab.launch.casting import cast_scalar, describe, is_bits, spell
 from ptxlab.launch.dlpack import EXPORT_ERRORS, host_array
 from ptxlab.launch.expressions import Names
 from ptxlab.launch.plan import DeviceMemory
 from ptxlab.launch.scope import Scope, declaration
+from ptxlab.launch.shape import element_shape
+from ptxlab.launch.structs import AsArray, Packed, example, pack
+from ptxlab.ptx.layout import scalar_type
 from ptxlab.ptx.tree import Function, Variable
 from ptxlab.ptx.types import TYPES
 
@@ -26,9 +29,42 @@ class DeviceArray(NamedTuple):
 
 
 Array = np.ndarray | DeviceArray
-# By name, one for each parameter of the entry. A scalar is its bytes.
-Arguments = dict[str, bytes | Array]
 FindDeviceArray = Callable[[object], tuple[DeviceMemory, np.dtype, tuple[int, ...]] | None]
+
+
+@dataclass
+class Arguments:
+    """What a launch is given. Arrays, wherever they are passed, stand in `arrays`."""
+
+    values: dict[str, bytes | Packed] = field(default_factory=dict)  # the other parameters
+    arrays: dict[str, Array] = field(default_factory=dict)
+    params: dict[str, Param] = field(default_factory=dict)  # what each array is given for
+
+    def add(self, param: Param, value: Array | Packed | np.generic) -> None:
+        if param.symbol and isinstance(value, np.generic):
+            value = np.array(value)
+        if isinstance(value, np.ndarray | DeviceArray):
+            self.arrays[param.name], self.params[param.name] = value, param
+        else:
+            self.values[param.name] = value if isinstance(value, Packed) else value.tobytes()
+        for member, array in value.arrays.values() if isinstance(value, Packed) else ():
+            self.add(member, array)
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of the arrays that a default launch may cover."""
+        passed = (param for param in self.params.values() if not param.symbol)
+        return {param.name: element_shape(param, self.arrays[param.name]) for param in passed}
+
+
+def variable_param(variable: ModuleVariable) -> Param:
+    """A module's variable as a parameter of the launch. One that is not all numbers of one type counts as bytes."""
+    type_, is_constant = scalar_type(variable.dtype) or TYPES["b8"], variable.space == "const"
+    parts = variable.dtype.base.itemsize // type_.size
+    shape = variable.dtype.shape + (parts,) * (parts > 1)
+    kind: Literal["array", "scalar"] = "array" if shape or not is_constant else "scalar"
+    extents = tuple(map(str, shape or (1,))) if kind == "array" else ()
+    return Param(variable.name, kind, type_.name, extents, loaded=True, symbol=variable.symbol)
 
 
 def entry_params(info: KernelInfo) -> list[Param]:
@@ -40,24 +76,36 @@ def const_names(info: KernelInfo) -> list[str]:
 
 
 def check_arguments(
-    info: KernelInfo, entry: Function, values: Sequence[object], names: Names, find_device_array: FindDeviceArray
+    info: KernelInfo,
+    entry: Function,
+    values: Sequence[object],
+    names: Names,
+    find_device_array: FindDeviceArray,
+    variables: Mapping[str, np.ndarray],
 ) -> Arguments:
-    """Check the positional `values`, and work out the scalars left off their end."""
+    """Check the positional `values`, and work out the scalars left off their end. `variables` are by symbol."""
     params = entry_params(info)
     if len(values) > len(params):
         raise ArgumentError(f"{count_message(info)}, and got {len(values)}{_const_hint(info)}")
     scope = _Passed(info, names)
-    for param, declared, value in zip(params, entry.params, values, strict=False):
-        array = _as_array(param, value, find_device_array) if takes_array(param, declared) else None
+
+    def as_array(param: Param, value: object) -> Array | None:
+        array = _as_array(param, value, find_device_array)
         if array is not None:
             _check_dtype(info, param, array.dtype)
-            scope.arrays[param.name] = scope.chosen[param.name] = array
-        else:
-            scope.chosen[param.name] = cast_value(param, declared, value)
-    arguments: Arguments = {}
+        return array
+
+    for param, declared, value in zip(params, entry.params, values, strict=False):
+        array = as_array(param, value) if takes_array(param, declared) else None
+        if array is not None:
+            scope.arrays[param.name] = array
+        scope.chosen[param.name] = cast_value(param, declared, value, as_array) if array is None else array
+    arguments = Arguments()
+    for variable in info.globals if variables else ():  # first, so that their addresses are the same in each launch
+        array = variables[variable.symbol]
+        arguments.add(variable_param(variable), array.copy() if variable.space == "const" else array)
     for param in params:
-        value = scope.value(param.name)
-        arguments[param.name] = value if param.name in scope.arrays else value.tobytes()
+        arguments.add(param, scope.value(param.name))
     for name, array in scope.arrays.items():
         scope.check_shape(scope.params[name], array.shape)
     return arguments
@@ -73,10 +121,10 @@ def takes_array(param: Param, declared: Variable) -> bool:
     return param.kind == "array" or (param.guessed and wide)
 
 
-def cast_value(param: Param, declared: Variable, value: Any) -> np.generic:
+def cast_value(param: Param, declared: Variable, value: Any, as_array: AsArray) -> np.generic | Packed:
     """A value that travels in the parameter itself."""
     if param.kind == "bytes":
-        return _cast_structure(param, value)
+        return pack(param, value, as_array) if isinstance(value, tuple | dict) else _cast_structure(param, value)
     if param.kind == "array":
         if param.extents or not isinstance(value, int | np.integer):
             dtype = spell(TYPES[param.type or "f32"].dtype)
@@ -144,7 +192,7 @@ def _check_dtype(info: KernelInfo, param: Param, dtype: np.dtype) -> None:
         return
     if dtype == wanted or (not dtype.isnative and dtype.newbyteorder() == wanted):
         return
-    either_sign = info.language == "cuda" and type_.is_integer and dtype.kind in "iu"
+    either_sign = info.language == "cuda" and type_.is_integer and (dtype.kind in "iu" or param.aliased)
     if dtype.itemsize != type_.size or not (is_bits(type_) or either_sign):
         declared = declaration(param) if param.extents else f"a pointer to {type_}"
         raise ArgumentError(
@@ -159,7 +207,8 @@ def _cast_structure(param: Param, value: Any) -> np.generic:
     if not isinstance(value, np.generic | np.ndarray) or value.dtype.hasobject:
         raise ArgumentError(
             f"`{param.name}` is a structure of {param.size} bytes, and got {describe(value)}; "
-            "pass a structured NumPy scalar, such as np.array((1, 2.0), dtype)[()]"
+            f"pass a tuple of its members, such as {'(y, 4)' if param.layout is None else example(param.layout)}, "
+            "or a structured NumPy scalar"
         )
     if value.nbytes != param.size:
         raise ArgumentError(

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ptxlab.errors import ArgumentError
-from ptxlab.info import Param
 from ptxlab.launch.arguments import Arguments, Array, DeviceArray
 from ptxlab.launch.plan import Buffer, DeviceMemory, Launch, Pointer
 
@@ -21,8 +20,8 @@ _OVERLAP_WORK = 100_000  # NumPy's exact overlap test can take exponential time
 
 
 def lay_out(
-    arguments: Arguments, download: Download | None = None, tracked: Collection[str] = ()
-) -> tuple[list[bytes | Pointer], list[Buffer]]:
+    arrays: Mapping[str, Array], download: Download | None = None, tracked: Collection[str] = ()
+) -> tuple[dict[str, Pointer], list[Buffer]]:
     """Buffers for the arrays. With `download`, device arrays are copied to the host.
 
     A buffer may be the argument's own memory.
@@ -30,11 +29,11 @@ def lay_out(
     buffers: list[Buffer] = []
     pointers: dict[str, Pointer] = {}
     spans = []
-    for name, array in arguments.items():
+    for name, array in arrays.items():
         if isinstance(array, DeviceArray) and download is None:
             pointers[name] = Pointer(name, len(buffers), 0, array.dtype, array.shape)
             buffers.append(Buffer(array.memory))
-        elif not isinstance(array, bytes):
+        else:
             spans.append(_Span.of(name, array, download))
     for group in _overlapping(spans):
         start = group[0].start
@@ -43,7 +42,7 @@ def lay_out(
         for span in group:
             pointers[span.name] = Pointer(span.name, len(buffers), span.start - start, span.dtype, span.shape)
         buffers.append(Buffer(_join(group, start), any(span.name in tracked for span in group)))
-    return [value if isinstance(value, bytes) else pointers[name] for name, value in arguments.items()], buffers
+    return pointers, buffers
 
 
 def bytes_of(pointer: Pointer, data: np.ndarray) -> np.ndarray:
@@ -62,15 +61,15 @@ def any_byte(pointer: Pointer, mask: np.ndarray) -> np.ndarray:
     return np.reshape(hit, pointer.shape)
 
 
-def check_writable(params: Mapping[str, Param], arguments: Arguments) -> None:
+def check_writable(arguments: Arguments) -> None:
     """Refuse arrays that could not take the results."""
     written = {}
-    for name, array in arguments.items():
-        param = params[name]
+    for name, array in arguments.arrays.items():
+        param = arguments.params[name]
         if isinstance(array, DeviceArray):
             if array.memory.read_only and param.may_be_written:  # used in place, so there is no telling afterwards
                 raise _unwritable(name)
-        elif isinstance(array, np.ndarray) and (param.stored or param.atomic):
+        elif param.stored or param.atomic:
             if not param.guessed and not _writable(array):
                 raise _unwritable(name)
             written[name] = array
@@ -86,9 +85,8 @@ def write_back(arguments: Arguments, launch: Launch, results: Sequence[np.ndarra
     changes: list[tuple[Array, np.ndarray]] = []
     stuck: dict[int, ArgumentError] = {}
     taken = set()
-    for pointer, array in zip(launch.arguments, arguments.values(), strict=True):
-        if isinstance(pointer, bytes) or isinstance(array, bytes):
-            continue
+    for pointer in launch.pointers:
+        array = arguments.arrays[pointer.name]
         before, after = launch.buffers[pointer.buffer].data, results[pointer.buffer]
         if after is None or after is before or isinstance(before, DeviceMemory):
             continue

@@ -5,21 +5,24 @@ from __future__ import annotations
 import ast
 import contextlib
 import math
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ptxlab.errors import ArgumentError, did_you_mean
 from ptxlab.info import KernelInfo, Param
-from ptxlab.launch.arguments import cast_value, const_names, count_message, entry_params, takes_array
+from ptxlab.launch import structs
+from ptxlab.launch.arguments import cast_value, const_names, count_message, entry_params, takes_array, variable_param
 from ptxlab.launch.casting import cast_array, cast_scalar
 from ptxlab.launch.expressions import Names, evaluate, free_names, parse_call
 from ptxlab.launch.inputs import DEFAULT_EXTENT, Fill, Recipe, refit
 from ptxlab.launch.scope import CycleError, Scope, Shape, extent_names, fits
 from ptxlab.launch.shape import element_shape
+from ptxlab.launch.structs import Packed
 from ptxlab.ptx.tree import Function
+from ptxlab.ptx.types import TYPES
 
 
 @dataclass(frozen=True)
@@ -29,9 +32,25 @@ class Deferred:
     text: str
 
 
-def read_args(text: str, info: KernelInfo, names: Names, to_host: Callable[[Any], Any]) -> dict[str, Any]:
+def inputs_of(info: KernelInfo, values: Mapping[str, np.ndarray]) -> list[Param]:
+    """The parameters, then the module's variables that the kernel uses. `values` holds a loaded module's, by symbol."""
+    inputs = list(info.params)
+    for variable in info.globals:
+        if variable.used and (variable.space == "const" or variable.symbol in info.arrays):
+            param = variable_param(variable)
+            if values or variable.initial is not None or variable.space != "const" or param.type == "b8":
+                value = values[variable.symbol] if values else variable.fresh()
+                numbers = value.reshape(-1).view(TYPES[param.type or "b8"].dtype)
+                param = replace(param, value=numbers.reshape([int(extent or 0) for extent in param.extents]))
+            inputs.append(param)
+    return inputs
+
+
+def read_args(
+    text: str, info: KernelInfo, inputs: list[Param], names: Names, to_host: Callable[[Any], Any]
+) -> dict[str, Any]:
     """The values in `--args`, by parameter, but for the `const` ones."""
-    params = {param.name for param in info.params}
+    params = {param.name for param in inputs}
     consts = const_names(info)
 
     def value(node: ast.expr) -> Any:
@@ -55,7 +74,7 @@ def read_args(text: str, info: KernelInfo, names: Names, to_host: Callable[[Any]
             pairs += [(str(name), to_host(v)) for name, v in _unpacked(keyword, names).items() if name not in consts]
         elif keyword.arg not in consts:
             pairs.append((keyword.arg, value(keyword.value)))
-    return _by_name(pairs, info)
+    return _by_name(pairs, info, [param.name for param in inputs if param.kind != "const"])
 
 
 def read_consts(text: str, consts: Collection[str], names: Names) -> dict[str, Any]:
@@ -73,8 +92,7 @@ def _unpacked(keyword: ast.keyword, names: Names) -> dict[Any, Any]:
     return evaluate(f"{{{ast.unparse(keyword)}}}", "--args", names)
 
 
-def _by_name(pairs: list[tuple[str, Any]], info: KernelInfo) -> dict[str, Any]:
-    known = [param.name for param in entry_params(info)]
+def _by_name(pairs: list[tuple[str, Any]], info: KernelInfo, known: list[str]) -> dict[str, Any]:
     given: dict[str, Any] = {}
     for name, value in pairs:
         if name not in known:
@@ -88,13 +106,24 @@ def _by_name(pairs: list[tuple[str, Any]], info: KernelInfo) -> dict[str, Any]:
     return given
 
 
+def _member_array(param: Param, value: Any) -> np.ndarray | None:
+    return cast_array(param, value) if isinstance(value, list) or np.ndim(value) > 0 else None
+
+
 class Choices(Scope):
     """`given` holds `--args`, and `overrides` what widgets have set since, oldest first."""
 
     def __init__(
-        self, info: KernelInfo, entry: Function, names: Names, given: Names, overrides: Names, recipe: Recipe
+        self,
+        info: KernelInfo,
+        entry: Function,
+        inputs: list[Param],
+        names: Names,
+        given: Names,
+        overrides: Names,
+        recipe: Recipe,
     ) -> None:
-        super().__init__(info.params, names)
+        super().__init__(inputs, names)
         self.origins = dict.fromkeys(self.chosen, "const")
         self._declared = {param.name: v for param, v in zip(entry_params(info), entry.params, strict=True)}
         self._given = given
@@ -119,7 +148,8 @@ class Choices(Scope):
     def _origin(self, param: Param) -> str | None:
         if param.name in self._overrides:
             return "set"
-        return "--args" if param.name in self._given else "default" if param.default is not None else None
+        has_default = param.default is not None or (param.symbol and param.value is not None)
+        return "--args" if param.name in self._given else "default" if has_default else None
 
     def _supplied(self, param: Param) -> Any:
         """What a widget, `--args` or the default says, before any cast."""
@@ -133,14 +163,16 @@ class Choices(Scope):
             self._raw[param.name] = value
         return self._raw[param.name]
 
-    def _scalar(self, param: Param) -> tuple[np.generic, str]:
+    def _scalar(self, param: Param) -> tuple[np.generic | Packed, str]:
         origin = self._origin(param)
         # An array set in a widget is newer than `--args`, so its shape comes first.
         for source in {"set": (), "--args": ("set",)}.get(origin or "", ("set", "--args")):
             if (solved := self._from_shapes(param, source)) is not None:
                 return cast_scalar(param, solved), "shape"
         if origin is not None:
-            return cast_value(param, self._declared[param.name], self._supplied(param)), origin
+            if param.symbol:
+                return cast_scalar(param, self._supplied(param)), origin
+            return cast_value(param, self._declared[param.name], self._supplied(param), _member_array), origin
         if (solved := self._from_shapes(param, "default")) is not None:
             return cast_scalar(param, solved), "shape"
         if param.type is None:
@@ -181,7 +213,9 @@ class Choices(Scope):
             shape = self._shape(param, array.shape)
             if array.size == math.prod(shape) and (origin == "set" or array.ndim == 1):
                 return array.reshape(shape), origin
-            if self._follows_widgets(param):
+            if param.symbol and array.ndim == 1 and array.size < math.prod(shape):  # as cudaMemcpyToSymbol may
+                return np.pad(array, (0, math.prod(shape) - array.size)).reshape(shape), origin
+            if self._follows_widgets(param) and not param.symbol:
                 return refit(param.name, array, shape), "resized"
             self.check_shape(param, array.shape)
         return array, origin
@@ -200,6 +234,12 @@ class Choices(Scope):
         return tuple(n if extent is None else extent for n, extent in zip(free, self.extents(param), strict=True))
 
     def _ask(self, param: Param) -> ArgumentError:
+        if param.layout is not None:
+            names = ", ".join(param.layout.names or ())
+            return ArgumentError(
+                f"`{param.name}` is a struct ({names}), and none is made up; "
+                f'give it with --args, as in --args "{param.name}={structs.example(param.layout)}"'
+            )
         example = "np.zeros(64, np.float32)" if param.kind != "bytes" else f"bytes({param.size})"
         what = "what it points to" if param.kind == "array" else "what it holds"
         return ArgumentError(

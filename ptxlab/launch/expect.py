@@ -33,8 +33,12 @@ def parse_expectations(texts: tuple[str, ...], arrays: list[str]) -> list[tuple[
     pairs = []
     for text in texts:
         usage = ArgumentError(f'--expect takes NAME=EXPRESSION for a whole array, such as "y=a*x+y", and got `{text}`')
-        if not text.partition("=")[0].strip().isidentifier():
-            raise usage
+        name, _, as_written = map(str.strip, text.partition("="))
+        if not name.isidentifier():
+            if name not in arrays or not as_written:  # as `view.data` is, inside a struct
+                raise usage
+            pairs.append((name, as_written))
+            continue
         call = parse_call(text, "--expect")
         if call.args or not call.keywords:
             raise usage
@@ -42,7 +46,6 @@ def parse_expectations(texts: tuple[str, ...], arrays: list[str]) -> list[tuple[
             if keyword.arg not in arrays:
                 hint = did_you_mean(keyword.arg or "", arrays) or f"; its arrays are {', '.join(arrays) or 'none'}"
                 raise ArgumentError(f"--expect: the kernel has no array `{keyword.arg}`{hint}")
-            as_written = text.partition("=")[2].strip()
             pairs.append((keyword.arg, as_written if len(call.keywords) == 1 else ast.unparse(keyword.value)))
     return pairs
 

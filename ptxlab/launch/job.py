@@ -9,11 +9,12 @@ from dataclasses import dataclass
 
 from ptxlab.errors import ArgumentError
 from ptxlab.info import KernelInfo
-from ptxlab.launch.arguments import Arguments, DeviceArray
+from ptxlab.launch.arguments import Arguments, DeviceArray, entry_params
 from ptxlab.launch.buffers import Download, lay_out
 from ptxlab.launch.casting import describe
-from ptxlab.launch.plan import Launch
+from ptxlab.launch.plan import Argument, Launch, Structure
 from ptxlab.launch.shape import LaunchShape
+from ptxlab.launch.structs import Packed
 from ptxlab.ptx.tree import Module
 
 
@@ -29,13 +30,24 @@ class Job:
 
     @property
     def on_device(self) -> bool:
-        return any(isinstance(argument, DeviceArray) for argument in self.arguments.values())
+        return any(isinstance(argument, DeviceArray) for argument in self.arguments.arrays.values())
 
     def launch(self, download: Download | None = None) -> Launch:
         """With `download`, every buffer is on the host."""
-        arguments, buffers = lay_out(self.arguments, download, self.tracked)
+        pointers, buffers = lay_out(self.arguments.arrays, download, self.tracked)
+
+        def argument(name: str) -> Argument:
+            value = self.arguments.values[name] if name in self.arguments.values else pointers[name]
+            if isinstance(value, Packed):
+                return Structure(bytes(value.data), {at: pointers[each.name] for at, (each, _) in value.arrays.items()})
+            return value
+
+        arguments = [argument(param.name) for param in entry_params(self.info)]
+        variables = {param.symbol: pointers[name] for name, param in self.arguments.params.items() if param.symbol}
         grid, block, shared = self.shape.grid, self.shape.block, self.shape.shared
-        return Launch(self.ptx, self.module, self.info, grid, block, shared, arguments, buffers, self.timeout)
+        return Launch(
+            self.ptx, self.module, self.info, grid, block, shared, arguments, buffers, self.timeout, variables
+        )
 
 
 def check_timeout(timeout: float | None) -> float | None:

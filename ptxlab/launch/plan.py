@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -59,6 +59,29 @@ class Pointer:
     shape: tuple[int, ...]
 
 
+@dataclass(frozen=True)
+class Structure:
+    """A struct that is passed by value, with the addresses of arrays at some of its offsets."""
+
+    data: bytes
+    pointers: dict[int, Pointer]
+
+
+Argument = bytes | Pointer | Structure  # a scalar is its little-endian bytes
+
+
+def parameter_bytes(argument: Argument, addresses: Sequence[int]) -> bytes:
+    """`addresses` says where each buffer is."""
+    if isinstance(argument, bytes):
+        return argument
+    if isinstance(argument, Pointer):
+        return (addresses[argument.buffer] + argument.offset).to_bytes(8, "little")
+    data = bytearray(argument.data)
+    for offset, pointer in argument.pointers.items():
+        data[offset : offset + 8] = parameter_bytes(pointer, addresses)
+    return bytes(data)
+
+
 @dataclass
 class Launch:
     ptx: str
@@ -67,9 +90,18 @@ class Launch:
     grid: Dim3
     block: Dim3
     shared: int
-    arguments: list[bytes | Pointer]  # one for each parameter of the entry; scalars as little-endian bytes
+    arguments: list[Argument]  # one for each parameter of the entry
     buffers: list[Buffer]
     timeout: float | None = 10.0
+    variables: dict[str, Pointer] = field(default_factory=dict)  # by symbol: the module's that the host holds
+
+    @property
+    def pointers(self) -> list[Pointer]:
+        """Every array: the variables, then the arguments and what is inside them."""
+        found = list(self.variables.values())
+        for each in self.arguments:
+            found += [each] if isinstance(each, Pointer) else [] if isinstance(each, bytes) else each.pointers.values()
+        return found
 
 
 @dataclass

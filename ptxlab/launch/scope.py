@@ -61,6 +61,8 @@ class Scope(Mapping[str, Any]):
         return len(self.params)
 
     def default(self, param: Param) -> Any:
+        if param.symbol:
+            return param.value
         assert param.default is not None
         # As in Python, the `n` on the right of `n: s32 = n` is the one from outside.
         own = {param.name: self.names[param.name]} if param.name in self.names else {}

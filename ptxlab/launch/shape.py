@@ -15,6 +15,7 @@ from ptxlab.errors import ArgumentError, CompileError, Dim3
 from ptxlab.info import Param
 from ptxlab.launch.casting import describe
 from ptxlab.launch.expressions import cdiv
+from ptxlab.ptx.layout import size_of
 from ptxlab.ptx.tree import Function, Instruction, Module, Name, Variable, Vector, walk
 from ptxlab.ptx.types import TYPES
 
@@ -157,7 +158,7 @@ class ShapeRules:
     def _static_shared(self) -> int:
         outer = [v for v in self._module.items if isinstance(v, Variable) and (v.name, None) in self._names]
         own = [v for v in walk(self._entry.body or []) if isinstance(v, Variable)]
-        return sum(byte_size(variable) for variable in (*outer, *own) if variable.space == "shared")
+        return sum(size_of(variable) for variable in (*outer, *own) if variable.space == "shared")
 
 
 def element_shape(param: Param, array: Any) -> tuple[int, ...]:
@@ -166,11 +167,6 @@ def element_shape(param: Param, array: Any) -> tuple[int, ...]:
         return array.shape
     *leading, last = array.shape
     return tuple(leading) if leading and last == param.lanes else (*leading, last // param.lanes)
-
-
-def byte_size(variable: Variable) -> int:
-    size = TYPES[variable.type].size if variable.type in TYPES else 8  # a texture or sampler handle
-    return size * variable.vector * math.prod(extent or 0 for extent in variable.shape)
 
 
 def _names_in(function: Function) -> Iterator[tuple[str, str | None]]:

@@ -73,11 +73,11 @@ class Inputs:
             control.close()
 
     def _children(self) -> tuple[Any, ...]:
-        controls = (self.controls[p.name] for p in self._trial.kernel.params if p.name in self.controls)
+        controls = (self.controls[p.name] for p in self._trial.inputs if p.name in self.controls)
         return (*(widget for control in controls for widget in control.widgets), self._settings_box)
 
     def _add_controls(self, setup: Setup | None) -> None:
-        for param in self._trial.kernel.params:
+        for param in self._trial.inputs:
             if param.name not in self.controls and (control := self._control(param, setup)):
                 self.controls[param.name] = control
 
@@ -88,14 +88,14 @@ class Inputs:
         if isinstance(value, np.ndarray) or (value is None and param.kind == "array"):
             origin = setup.origins[param.name] if setup else "--args" if self._trial.options.args else ""
             return ArrayControl(*parts).build(value, origin)
-        if value is None or isinstance(value, np.void):
+        if value is None or param.kind == "bytes":
             return None
         if isinstance(value, Type | bool | np.bool_):
             return ChoiceControl(*parts).build(value if isinstance(value, Type) else bool(value))
         number = plain_number(value)
         if number is None:
             return ExpressionControl(*parts).build(value)
-        is_extent = param.bounds_index or any(param.name in extent_names(p) for p in self._trial.kernel.params)
+        is_extent = param.bounds_index or any(param.name in extent_names(p) for p in self._trial.inputs)
         return NumberControl(*parts).build(number, is_extent or (param.kind == "const" and number > 0))
 
     def _changed(self, control: Control) -> None:
@@ -116,7 +116,7 @@ class Inputs:
 
     def _drop_retyped(self) -> None:
         """A parameter whose type followed a `const` starts afresh."""
-        for param in self._trial.kernel.params:
+        for param in self._trial.inputs:
             control = self.controls.get(param.name)
             if control and param.kind != "const" and param.type != control.param.type:
                 self.controls.pop(param.name).close()

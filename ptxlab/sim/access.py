@@ -193,9 +193,9 @@ def _stray(group: Group, target: Target, address: int) -> str:
     view = region.view_at(offset)
     if region.space == "shared" and not region.size:
         return f"`{view.element(offset)}`, but the launch has no dynamic shared memory; give its bytes with `shared`"
-    if 0 <= offset < region.size:
+    if 0 <= offset < min(region.size, view.end):
         return f"past the end of `{view.name}`: the access starts at byte {offset} of {region.size}"
-    return f"`{view.element(offset)}`, but `{view.name}` has {_extents(view.shape or (1,))}"
+    return f"`{view.element(offset)}`, but `{view.name}` has {_extents(view.extents or (1,))}"
 
 
 def _extents(shape: tuple[int | str, ...]) -> str:

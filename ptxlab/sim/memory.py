@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator
-
 import numpy as np
 
 from ptxlab.errors import BackendError
-from ptxlab.launch.plan import Launch, Pointer
-from ptxlab.ptx.tree import Name, Operand, Symbol, Variable, Vector
+from ptxlab.info import ArrayInfo
+from ptxlab.launch.plan import Launch, parameter_bytes
+from ptxlab.ptx.layout import initial_bytes, size_of
+from ptxlab.ptx.tree import Name, Symbol, Variable
 from ptxlab.ptx.types import TYPES
 from ptxlab.sim.code import Frame
 from ptxlab.sim.heap import Heap
-from ptxlab.sim.lanes import BITS
-from ptxlab.sim.operands import immediate, size_of
 from ptxlab.sim.program import Program
 from ptxlab.sim.regions import WINDOWS, Region, Space, View
 
@@ -33,11 +30,12 @@ class Memory:
         self._lasting: dict[tuple[int | None, str], Region] = {}
         self.start_batch(0, 0)
         self.buffers = [self._add_buffer(launch, number) for number in range(len(launch.buffers))]
+        self._lasting |= {(None, symbol): self.buffers[each.buffer] for symbol, each in launch.variables.items()}
+        addresses = [region.address for region in self.buffers]
         for param, argument in zip(program.entry.function.params, launch.arguments, strict=True):
-            if isinstance(argument, Pointer):
-                argument = (self.buffers[argument.buffer].address + argument.offset).to_bytes(8, "little")
+            data = parameter_bytes(argument, addresses)
             region = self._lasting[program.entry.number, param.name] = self._add("param", param)
-            region.data[: len(argument)] = np.frombuffer(argument, np.uint8)
+            region.data[: len(data)] = np.frombuffer(data, np.uint8)
 
     def start_batch(self, blocks: int, lanes: int) -> None:
         self.spaces |= {name: Space(name) for name in ("shared", "local")}
@@ -64,7 +62,7 @@ class Memory:
             return self._shared[key]
         region = self._lasting[key] = self._add(variable.space, variable)
         if variable.initializer is not None:
-            self._initialize(region, variable, frame)
+            region.data[: region.size] = initial_bytes(variable, lambda leaf: self._initial_address(leaf, frame))
         return region
 
     def address_of(self, frame: Frame | None, name: str) -> int:
@@ -77,36 +75,36 @@ class Memory:
     def _add_buffer(self, launch: Launch, number: int) -> Region:
         buffer = launch.buffers[number]
         assert isinstance(buffer.data, np.ndarray)
-        pointers = [each for each in launch.arguments if isinstance(each, Pointer) and each.buffer == number]
+        variable = next(
+            (self._program.variables[s] for s, each in launch.variables.items() if each.buffer == number), None
+        )
+        pointers = [each for each in launch.pointers if each.buffer == number]
         views = [View(each.name, each.dtype, each.shape, each.offset) for each in pointers]
-        region = Region("global", len(buffer.data), views, buffer.data, borrowed=True)
+        if variable is not None and variable.name in self._arrays:
+            views[0] = self._view(variable, size_of(variable))
+        space = variable.space if variable else "global"
+        region = Region(space, len(buffer.data), views, buffer.data, borrowed=True)
         if buffer.track_writes:
             region.track_writes()
-        return self.spaces["global"].add(region)
+        return self.spaces[space].add(region, (variable and variable.align) or 1)
 
     def _add(self, space: str, variable: Variable) -> Region:
         dynamic = space == "shared" and None in variable.shape
         size = self._dynamic_shared if dynamic else size_of(variable)
         if size > MAX_VARIABLE_BYTES:
             raise BackendError(f"`{variable.name}` has {size:,} bytes; the simulator takes {MAX_VARIABLE_BYTES:,}")
-        known = self._arrays.get(variable.name)
-        dtype = TYPES[known.type if known else variable.type].dtype
-        shape = known.shape if known else None
-        if shape is None:
-            shape = (size // dtype.itemsize,) if variable.shape or variable.vector > 1 else ()
-        view = View(known.name if known else variable.name, dtype, shape)
-        return self.spaces[space].add(Region.blank(space, size, [view], self._copies.get(space)), variable.align or 1)
+        region = Region.blank(space, size, [self._view(variable, size)], self._copies.get(space))
+        return self.spaces[space].add(region, variable.align or 1)
 
-    def _initialize(self, region: Region, variable: Variable, frame: Frame | None) -> None:
-        type_ = TYPES[variable.type]
-        inner = [extent or 0 for extent in variable.shape[1:]] + [variable.vector] * bool(variable.shape)
-        elements = region.elements(type_.size)
-        assert variable.initializer is not None
-        for index, leaf in _leaves(variable.initializer, inner, 0):
-            if isinstance(leaf, Name | Symbol):
-                elements[index] = self._initial_address(leaf, frame) % (1 << type_.bits)
-            else:
-                elements[index] = immediate(leaf, type_).view(BITS[type_.size])[0]
+    def _view(self, variable: Variable, size: int) -> View:
+        known = self._arrays.get(variable.name) or ArrayInfo(variable.name, variable.type, None)
+        dtype, declared = TYPES[known.type].dtype, known.declared
+        if known.shape is not None:
+            return View(known.name, dtype, known.shape, declared=declared)
+        if declared is not None:
+            declared = np.dtype((declared.base, (size // declared.itemsize, *declared.shape)))
+        shape = (size // dtype.itemsize,) if variable.shape or variable.vector > 1 else ()
+        return View(known.name, dtype, shape, declared=declared)
 
     def _initial_address(self, leaf: Name | Symbol, frame: Frame | None) -> int:
         address = self.address_of(frame, leaf.name)
@@ -117,13 +115,3 @@ class Memory:
             if leaf.mask:
                 address = (address & leaf.mask) // (leaf.mask & -leaf.mask)
         return address
-
-
-def _leaves(initializer: Operand, inner_extents: list[int], start: int) -> Iterator[tuple[int, Operand]]:
-    """Each value of nested braces with its flat index. A short inner list leaves zeros behind it."""
-    if not isinstance(initializer, Vector):
-        yield start, initializer
-        return
-    for number, element in enumerate(initializer.elements):
-        step = math.prod(inner_extents) if isinstance(element, Vector) else 1
-        yield from _leaves(element, inner_extents[1:], start + number * step)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ptxlab.ptx import table
+from ptxlab.ptx.layout import literal_bytes
 from ptxlab.ptx.signature import Signature, Slot
 from ptxlab.ptx.tree import Address, Float, Integer, Name, Not, Operand, Pair, Symbol, Variable, Vector
 from ptxlab.ptx.types import TYPES, Type
@@ -34,28 +34,10 @@ class NotSimulated(Exception):
     """The instruction being decoded is refused. The argument, if any, names the part at fault."""
 
 
-def size_of(variable: Variable) -> int:
-    shape = [extent or 0 for extent in variable.shape]
-    if variable.shape[:1] == (None,) and isinstance(variable.initializer, Vector):
-        shape[0] = len(variable.initializer.elements)
-    return TYPES[variable.type].size * variable.vector * math.prod(shape)
-
-
 def immediate(operand: Operand, type_: Type) -> np.ndarray:
-    dtype = lane_dtype(type_)
-    if isinstance(operand, Integer):
-        if type_.kind == "p":
-            return np.array([operand.value != 0])
-        if type_.name in ("f32", "f64"):
-            return np.array([operand.value], dtype)
-        return np.frombuffer((operand.value % (1 << type_.bits)).to_bytes(type_.size, "little"), dtype)
-    if not isinstance(operand, Float):
+    if not isinstance(operand, Integer | Float):
         raise NotSimulated
-    value = np.array([operand.bits], BITS[operand.width // 8])
-    if operand.width > type_.bits >= 16:
-        with np.errstate(over="ignore"):
-            value = value.view(f"f{value.itemsize}").astype(f"f{type_.size}")
-    return reinterpret(value, dtype)
+    return np.frombuffer(literal_bytes(operand, type_), lane_dtype(type_))
 
 
 def elements(operand: Operand) -> tuple[Operand, ...]:

@@ -8,11 +8,13 @@ from dataclasses import replace
 from ptxlab.errors import BackendError, render
 from ptxlab.info import KernelInfo
 from ptxlab.ptx import flow, legacy, table
+from ptxlab.ptx.depot import split_depot
+from ptxlab.ptx.layout import size_of
 from ptxlab.ptx.tree import Directive, Function, Instruction, Module, Variable, walk
 from ptxlab.ptx.types import TYPES
 from ptxlab.sim import instructions
 from ptxlab.sim.code import Op, Routine, Run, Shared
-from ptxlab.sim.operands import Decoder, NotSimulated, size_of
+from ptxlab.sim.operands import Decoder, NotSimulated
 from ptxlab.sim.order import Loop as LoopShape
 from ptxlab.sim.order import arrange
 from ptxlab.sim.regions import FUNCTION_ADDRESSES, RESERVED_SHARED
@@ -86,6 +88,8 @@ class Program(Shared):
         if name not in self.routines:
             function = self._functions[name]
             body = flow.flatten(function)
+            if self._info.language == "cuda":  # so that an index past one local array does not reach the next
+                split_depot(body)
             body.instructions = [legacy.modernized(each, self._module) for each in body.instructions]
             passed = {each.name: each for each in (*function.params, *function.results) if each.space != "reg"}
             if not function.is_entry:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ptxlab.ptx.layout import subscripts
 from ptxlab.sim.lanes import BITS
 
 # Where each state space appears among generic addresses. Addresses inside these spaces have 32 bits.
@@ -33,6 +34,11 @@ class View:
     dtype: np.dtype
     shape: tuple[int, ...]
     offset: int = 0
+    declared: np.dtype | None = None  # its type in C, whose elements may be structs
+
+    @property
+    def extents(self) -> tuple[int, ...]:
+        return self.shape if self.declared is None else self.declared.shape
 
     @property
     def end(self) -> int:
@@ -40,6 +46,8 @@ class View:
 
     def element(self, offset: int) -> str:
         """The element at a byte offset into the region, as source would spell it. It may lie outside the array."""
+        if self.declared is not None:
+            return self.name + subscripts(self.declared, offset - self.offset)
         if not self.shape:
             return self.name
         first = (offset - self.offset) // self.dtype.itemsize

@@ -1,7 +1,8 @@
 """NVIDIA's compilers, from the `toolchain` extra or an installed CUDA toolkit. None needs a GPU."""
 
 from ptxlab.toolchain.assembly import Assembly, assemble
-from ptxlab.toolchain.cuda import SOURCE_NAME, compile_cuda
+from ptxlab.toolchain.cuda import compile_cuda
+from ptxlab.toolchain.diagnostics import SOURCE_NAME
 from ptxlab.toolchain.occupancy import ARCHITECTURES
 from ptxlab.toolchain.tools import unavailable
 

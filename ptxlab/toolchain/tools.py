@@ -75,9 +75,11 @@ def _toolkit_roots() -> list[Path]:
     return [Path(root) for root in roots if root]
 
 
-def find_program(name: str) -> str | None:
+def find_program(name: str, in_wheels: bool = True) -> str | None:
     """Look in NVIDIA's wheels, on PATH, and in the CUDA toolkit."""
-    wheels, toolkits = ([str(root / "bin") for root in roots] for roots in (_wheel_roots(), _toolkit_roots()))
+    wheels, toolkits = (
+        [str(root / "bin") for root in roots] for roots in (_wheel_roots() * in_wheels, _toolkit_roots())
+    )
     return shutil.which(name, path=os.pathsep.join(filter(None, [*wheels, os.environ.get("PATH"), *toolkits])))
 
 

@@ -97,9 +97,9 @@ def test_a_file_includes_its_neighbours(tmp_path):
     [
         ("template <class T> __global__ void k(T *y) {}", "until it is instantiated"),
         ('__global__ void k(float *y) { asm("add.f32 %0, %0, 1;" : "+f"(*y)); }', "must be .f32"),
-        ("__global__ void k(uint32_t *y) {}", "#include <cstdint>"),
+        ("__global__ void k(int *y) { *y = INT_MAX + FLT_MAX; }", "#include <cfloat>"),
         ("__global__ void k(__half *y) {}", "#include <cuda_fp16.h>"),
-        ("#include <iostream>", "remove this line"),
+        ("#include <wb.h>", "`-I`"),
     ],
 )
 def test_mistakes_name_their_line_and_fix(source, message):

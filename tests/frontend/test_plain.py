@@ -5,7 +5,7 @@ import pytest
 
 import ptxlab
 from ptxlab.frontend import is_ptx
-from ptxlab.frontend.plain import demangle
+from ptxlab.ptx.symbols import cpp_name
 from tests.support.cuda_tools import ROOT, assert_assembles, run_ptxas
 from tests.support.kernels import example, run_cell, trial
 
@@ -154,7 +154,7 @@ def test_a_finding_names_its_own_line_and_that_of_loc():
     [("_Z5saxpyPfS_fi", "saxpy"), ("_ZN2my5inner4fillIfEEvPT_", "fill"), ("_Z1k4Pair", "k"), ("_Zap", "_Zap")],
 )
 def test_demangle(symbol, name):
-    assert demangle(symbol) == name
+    assert cpp_name(symbol).name == name
 
 
 def test_a_small_extent_shortens_the_arrays_that_threads_index():

@@ -24,6 +24,7 @@ from tests.support.gpu_launches import (
     on_gpu,
     worker_id,
 )
+from tests.support.lasting import variables_last
 from tests.support.stand_in import idle
 
 # A type, a value, and its bytes as the PTX manual and IEEE 754 have them.
@@ -72,6 +73,10 @@ def test_the_bytes_of_a_structure_and_of_overlapping_arrays(session, machine):
     a, structure, x, y = machine.launches[-1].parameters
     assert (a, structure) == (b"\x09", struct.pack("<qd", 7, 0.5))
     assert int.from_bytes(y, "little") - int.from_bytes(x, "little") == 12
+
+
+def test_a_modules_variables_last(notebook):
+    notebook.run(lambda: variables_last("gpu"))
 
 
 def test_no_parameters_and_empty_arrays(session):

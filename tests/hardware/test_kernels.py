@@ -6,6 +6,7 @@ import ptxlab
 from ptxlab.ptx.header import target_number
 from tests.support.cuda_tools import EXAMPLES
 from tests.support.kernels import run_cell
+from tests.support.lasting import variables_last
 from tests.support.plain_arithmetic import same
 from tests.support.random_kernels import THREADS, random_kernel
 
@@ -35,3 +36,7 @@ def test_random_kernels(device, first):
             kernel.launch(*arrays, grid=1, block=THREADS, backend=backend, check=False)
         assert all(map(same, on_gpu, simulated)), f"seed {seed}:\n{on_gpu}\n{simulated}\n{case.source}"
         assert all(map(same, on_gpu, case.expected())), f"seed {seed}, against Python:\n{case.source}"
+
+
+def test_a_modules_variables_last():
+    variables_last("gpu")

@@ -2,13 +2,18 @@ import re
 
 import pytest
 
+from ptxlab import toolchain
 from ptxlab.errors import BackendError, CompileError
-from ptxlab.toolchain import SOURCE_NAME, compile_cuda, tools
+from ptxlab.toolchain import SOURCE_NAME, tools
+
+
+def compile_cuda(source, arch=None):
+    return toolchain.compile_cuda(source, arch).ptx
 
 
 @pytest.fixture(params=["nvrtc", "nvcc"])
 def compiler(request, monkeypatch):
-    monkeypatch.setattr(tools, "find_program" if request.param == "nvrtc" else "load_library", lambda name: None)
+    monkeypatch.setattr(tools, "find_program" if request.param == "nvrtc" else "load_library", lambda name, **_: None)
 
 
 def error_of(source, arch=None):
@@ -63,10 +68,21 @@ def test_what_nvcc_takes_for_granted():
 
 
 def test_advice():
-    assert "keep only the `__global__`" in error_of("int main() { return 0; }").message
+    assert "`__shfl_xor_sync`" in error_of("__global__ void k(int* y) { *y = __shfl_xor(*y, 1); }").message
     newer = "__global__ void k(int* y) { y[0] = __reduce_add_sync(~0u, y[1]); }"
     assert "--arch sm_80" in error_of(newer).message
     assert "redux.sync" in compile_cuda(newer, "sm_80")
+
+
+@pytest.mark.parametrize("source", ["int main() { return 0; }", "#include <vector>"])
+@pytest.mark.parametrize("lacking", ["nvcc", "g++"])
+def test_host_code_says_what_to_install(source, lacking, monkeypatch, tmp_path):
+    if lacking == "nvcc":
+        monkeypatch.setattr(tools, "find_program", lambda name: None)
+    else:
+        monkeypatch.setenv("PATH", str(tmp_path))
+    error = error_of(source)
+    assert error.line == 1 and "`toolchain` extra" in error.message and "g++" in error.message
 
 
 def test_an_unknown_architecture(compiler):

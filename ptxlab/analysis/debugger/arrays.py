@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import numbers
-import re
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ import numpy as np
 from ptxlab.analysis.debugger.names import Lanes, UnknownName
 from ptxlab.analysis.debugger.replay import Replay
 from ptxlab.errors import ArgumentError, did_you_mean
+from ptxlab.ptx.symbols import cpp_name
 from ptxlab.ptx.tree import Variable
 from ptxlab.ptx.types import TYPES, Type
 from ptxlab.sim.code import Frame, Op
@@ -20,8 +20,6 @@ from ptxlab.sim.events import Access, Observer
 from ptxlab.sim.lanes import WARP
 from ptxlab.sim.memory import Memory
 from ptxlab.sim.regions import Region, View
-
-_MANGLED = re.compile(r"_Z.*E\d+([A-Za-z_]\w*?)(_\d)?")
 
 
 class ElementTypes(Observer):
@@ -63,7 +61,7 @@ class Arrays:
         self._types = types
         launch, program = replay.setup.launch, replay.setup.program
         self.by_name = {
-            view.name: Array("global", view, region, frozenset([region.views[0].name]))
+            view.name: Array(region.space, view, region, frozenset([region.views[0].name]))
             for region in Memory(launch, program).buffers
             for view in region.views
         }
@@ -85,8 +83,8 @@ class Arrays:
         type_ = next(filter(None, map(self._types.of, sorted(labels))), None)
         if variable.type == "b8" and variable.name not in known and type_ and not region.size % type_.size:
             view = replace(view, dtype=type_.dtype, shape=(region.size // type_.size,))
-        short = _MANGLED.fullmatch(view.name)
-        name = short[1] if short and short[1] not in self.by_name else view.name
+        short = cpp_name(view.name).name
+        name = view.name if short in self.by_name else short
         self._symbols[variable.name] = array = Array(variable.space, replace(view, name=name), region, labels)
         self.by_name.setdefault(name, array)
 

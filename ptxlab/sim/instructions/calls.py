@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ptxlab.ptx import flow
+from ptxlab.ptx.layout import size_of
 from ptxlab.ptx.tree import Group as Parenthesized
 from ptxlab.ptx.tree import Name, Operand, Variable, Vector
 from ptxlab.ptx.types import TYPES, Type
@@ -18,7 +19,7 @@ from ptxlab.sim.events import Registers
 from ptxlab.sim.group import Group
 from ptxlab.sim.instructions import control, stack, system
 from ptxlab.sim.lanes import BITS, reinterpret, spread
-from ptxlab.sim.operands import Decoder, elements, size_of
+from ptxlab.sim.operands import Decoder, elements
 from ptxlab.sim.values.spelling import join, split
 
 MAX_CALL_DEPTH = 256

@@ -3,14 +3,14 @@
 import functools
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ptxlab import sim
 from ptxlab.errors import LaunchError
 from ptxlab.info import KernelInfo, Param
-from ptxlab.launch.plan import Buffer, Launch, Pointer
+from ptxlab.launch.plan import Buffer, Launch, Pointer, Structure
 from ptxlab.ptx.parser import parse
 from ptxlab.ptx.tree import Module
 from ptxlab.ptx.types import TYPES
@@ -37,6 +37,7 @@ class Entry:
     static_shared: int
     max_threads: int
     required_block: tuple | None
+    variables: dict = field(default_factory=dict)  # the addresses of those that the host has asked for
 
 
 @functools.lru_cache(maxsize=256)
@@ -68,19 +69,26 @@ def _entry(ptx, module, name, registers, usage):
 
 def run_kernel(entry, grid, block, shared, parameters, allocations):
     """Yield until the kernel ends, which may be never, and return what it printed."""
-    used, arguments = [], []
-    for index, value in enumerate(parameters):
-        address = int.from_bytes(value, "little") if len(value) == 8 else -1
+    used = []
+
+    def pointer(name, address):
         base = next((base for base, data in allocations.items() if 0 <= address - base < data.size), None)
-        if base is not None:
-            used += [base] * (base not in used)
-            extent = allocations[base].size - (address - base)
-            value = Pointer(f"p{index}", used.index(base), address - base, np.dtype(np.uint8), (extent,))
-        arguments.append(value)
-    params = [Param(f"p{i}", "array" if isinstance(value, Pointer) else "bytes") for i, value in enumerate(arguments)]
+        if base is None:
+            return None
+        used.extend([base] * (base not in used))
+        extent = allocations[base].size - (address - base)
+        return Pointer(name, used.index(base), address - base, np.dtype(np.uint8), (extent,))
+
+    def argument(name, data):
+        words = {at: int.from_bytes(data[at : at + 8], "little") for at in range(0, len(data) - 7, 8)}
+        return Structure(data, {at: found for at, word in words.items() if (found := pointer(name, word))})
+
+    variables = {symbol: pointer(symbol, address) for symbol, address in entry.variables.items()}
+    arguments = [argument(f"p{index}", value) for index, value in enumerate(parameters)]
+    params = [Param(f"p{index}", "bytes") for index in range(len(arguments))]
     info = KernelInfo(entry.name, entry.name, "ptx", entry.ptx, params)
     buffers = [Buffer(allocations[base]) for base in used]
-    launch = Launch(entry.ptx, entry.module, info, grid, block, shared, arguments, buffers, timeout=None)
+    launch = Launch(entry.ptx, entry.module, info, grid, block, shared, arguments, buffers, None, variables)
     try:
         outcome = yield from sim.simulate(launch)
     except LaunchError as error:

@@ -8,11 +8,12 @@ import collections
 import itertools
 import math
 import struct
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ptxlab.gpu import selftest
+from ptxlab.ptx.layout import initial_bytes, size_of
 from tests.support.stand_in.chip import Entry, Status, compile_module, run_kernel
 
 INVALID_VALUE, OUT_OF_MEMORY, NOT_INITIALIZED = 1, 2, 3
@@ -210,13 +211,16 @@ class Driver:
         self.wait()
         handle, ptx = next(_handles), self.data.decode()
         capability = self.gpu(self.context.device).capability
-        self.context.modules[handle] = compile_module(ptx, capability, self.machine.version)
+        entries, variables = compile_module(ptx, capability, self.machine.version), {}
+        self.context.modules[handle] = {name: replace(entry, variables=variables) for name, entry in entries.items()}
         return handle
 
     def cuModuleUnload(self, module):
         self.lookup(self.context.modules, module)
         self.wait()
-        del self.context.modules[module]
+        for entry in self.context.modules.pop(module).values():
+            while entry.variables:
+                del self.context.allocations[entry.variables.popitem()[1]]
         self.context.functions = {key: each for key, each in self.context.functions.items() if each.module != module}
 
     def cuModuleGetFunction(self, module):
@@ -225,6 +229,15 @@ class Driver:
         handle = next(_handles)
         self.context.functions[handle] = Function(entry, module, 48 * 1024 - entry.static_shared)
         return handle
+
+    def cuModuleGetGlobal(self, module):
+        entry, name = next(iter(self.lookup(self.context.modules, module).values())), self.data.decode()
+        variable = next((each for each in entry.module.items if getattr(each, "name", None) == name), None)
+        require(getattr(variable, "space", None) in ("global", "const"), NOT_FOUND)
+        if name not in entry.variables:
+            entry.variables[name] = next(_addresses)
+            self.context.allocations[entry.variables[name]] = initial_bytes(variable)
+        return entry.variables[name], size_of(variable)
 
     def cuFuncGetAttribute(self, which, function):
         entry = self.lookup(self.context.functions, function).entry

@@ -128,6 +128,12 @@ static int cuModuleGetFunction(u64 *function, u64 module, const char *name) {
     return reply.status;
 }
 
+static int cuModuleGetGlobal(u64 *address, size_t *size, u64 module, const char *name) {
+    Reply reply = ASK_WITH(((Data){name, strlen(name)}), module);
+    *address = reply.first, *size = reply.second;
+    return reply.status;
+}
+
 // The kernel's image, and not the caller, says how many bytes to take from each pointer.
 static int cuLaunchKernel(u64 function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz,
                           unsigned shared, u64 stream, void **parameters, void **extra) {
@@ -159,6 +165,7 @@ static const struct { const char *name; void *function; int since, until; } offe
     OFFER(cuMemAlloc, 3020, 0), OFFER(cuMemFree, 3020, 0), OFFER(cuMemGetInfo, 3020, 0),
     OFFER(cuMemcpyHtoD, 3020, 0), OFFER(cuMemcpyDtoH, 3020, 0), ALWAYS(cuMemsetD32Async),
     ALWAYS(cuPointerGetAttribute), ALWAYS(cuModuleLoadDataEx), ALWAYS(cuModuleGetFunction), ALWAYS(cuModuleUnload),
+    OFFER(cuModuleGetGlobal, 3020, 0),
     ALWAYS(cuFuncGetAttribute), ALWAYS(cuFuncSetAttribute), ALWAYS(cuLaunchKernel),
     ALWAYS(cuStreamCreate), ALWAYS(cuStreamSynchronize),
     ALWAYS(cuEventCreate), ALWAYS(cuEventRecord), ALWAYS(cuEventQuery), ALWAYS(cuEventElapsedTime),
