@@ -79,3 +79,8 @@ def test_a_cell_offers_the_variables_that_its_kernel_uses():
     assert finish(cell.steps()).arrays["y"].tolist() == [6]
     cell.set("taps", [1, 1, 5])
     assert finish(cell.steps()).arrays["y"].tolist() == [14]
+
+
+def test_a_constant_array_says_nothing_of_an_extent():
+    source = "__constant__ int w[2]; __global__ void k(int *y, int n) { if (threadIdx.x < n) y[threadIdx.x] = w[1]; }"
+    assert run_cell(source, '--cuda --args "w=[1, 2]"').setup.values["n"] == 64

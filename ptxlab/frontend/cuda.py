@@ -10,7 +10,7 @@ from pathlib import Path, PureWindowsPath
 
 from ptxlab import toolchain
 from ptxlab.errors import CompileError, CompileWarning
-from ptxlab.frontend.plain import Place, locations
+from ptxlab.frontend.plain import Place, assemble_all, locations
 from ptxlab.frontend.unit import Unit
 from ptxlab.frontend.variables import name_arrays
 from ptxlab.info import KernelInfo, Param
@@ -76,7 +76,7 @@ def _origin(places: list[Place]) -> str:
 def _check_inline_asm(module: Module, ptx: str, info: KernelInfo) -> None:
     """Otherwise the simulator would run an instruction that every GPU refuses."""
     try:
-        checker.check(module, ptx)
+        checker.check(module, ptx, assemble=lambda: assemble_all(ptx, module))
     except CompileError as error:
         line = info.source_lines.get(error.line or 0)
         raise CompileError(f"in the PTX made from this source: {error.message}", line) from None

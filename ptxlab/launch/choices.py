@@ -186,7 +186,7 @@ class Choices(Scope):
         order = [*reversed(list(self._overrides)), *self.params]
         shapes: list[tuple[Param, Shape]] = []
         for param in (self.params[name] for name in dict.fromkeys(order)):
-            related = scalar.bounds_index or scalar.name in extent_names(param)
+            related = (scalar.bounds_index and not param.symbol) or scalar.name in extent_names(param)
             if param.kind == "array" and related and self._origin(param) == origin:
                 with contextlib.suppress(CycleError):
                     if not isinstance(self._supplied(param), Fill):

@@ -99,6 +99,7 @@ def test_a_file_includes_its_neighbours(tmp_path):
         ('__global__ void k(float *y) { asm("add.f32 %0, %0, 1;" : "+f"(*y)); }', "must be .f32"),
         ("__global__ void k(int *y) { *y = INT_MAX + FLT_MAX; }", "#include <cfloat>"),
         ("__global__ void k(__half *y) {}", "#include <cuda_fp16.h>"),
+        ('__global__ void k(int *y) { asm("shflbfly.b32 %0, %0, 1, 31;" : "+r"(*y)); }', "shfl"),
         ("#include <wb.h>", "`-I`"),
     ],
 )
