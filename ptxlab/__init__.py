@@ -3,13 +3,13 @@
 import importlib as _importlib
 import typing as _typing
 
-from ptxlab.errors import ArgumentError, BackendError, CompileError, Error, Finding, KernelWarning, LaunchError
+from ptxlab.base.errors import ArgumentError, BackendError, CompileError, Error, Finding, KernelWarning, LaunchError
 
 if _typing.TYPE_CHECKING:
-    from ptxlab.kernel import Kernel, compile, load
     from ptxlab.launch.result import Run
-    from ptxlab.marking import check
-    from ptxlab.modules import module
+    from ptxlab.runtime.kernel import Kernel, compile, load
+    from ptxlab.runtime.modules import module
+    from ptxlab.trials.marking import check
 
 __version__ = "0.1.0"
 
@@ -31,12 +31,12 @@ __all__ = [
 
 # Loaded on first use, so that the GPU's worker process starts without the compiler.
 _HOMES = {
-    "Kernel": "kernel",
-    "compile": "kernel",
-    "load": "kernel",
+    "Kernel": "runtime.kernel",
+    "compile": "runtime.kernel",
+    "load": "runtime.kernel",
     "Run": "launch.result",
-    "check": "marking",
-    "module": "modules",
+    "check": "trials.marking",
+    "module": "runtime.modules",
 }
 
 

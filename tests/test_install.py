@@ -10,7 +10,7 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from ptxlab.course import course_files
+from ptxlab.cli.course import course_files
 from tests.support.cuda_tools import ROOT
 from tests.support.example_cells import example_cell
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from ptxlab.base.errors import CompileError
+from ptxlab.base.info import KernelInfo
+from ptxlab.base.source import clean
 from ptxlab.builder import cell, limits
 from ptxlab.builder.builtins import BUILTINS
 from ptxlab.builder.cuda_export import to_cuda
 from ptxlab.builder.syntax import Source
-from ptxlab.errors import CompileError
-from ptxlab.info import KernelInfo
 from ptxlab.ptx import table
-from ptxlab.source import clean
 
 __all__ = ["build", "complete", "to_cuda"]
 

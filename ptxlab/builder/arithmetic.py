@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from ptxlab.base.errors import CompileError
 from ptxlab.builder import folding, rules
 from ptxlab.builder.conversions import convert, halves, join, truth
 from ptxlab.builder.emitter import Emitter, move_type
 from ptxlab.builder.values import F32, HALF_OF, PRED, U32, Const, Reg, Scalar, is_nonnegative
-from ptxlab.errors import CompileError
 from ptxlab.ptx.types import Type
 
 _INTEGER = {"+": "add", "-": "sub", "*": "mul.lo", "//": "div", "%": "rem", "min": "min", "max": "max"}

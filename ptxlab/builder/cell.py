@@ -5,6 +5,8 @@ from __future__ import annotations
 import ast
 from collections.abc import Mapping
 
+from ptxlab.base.errors import CompileError
+from ptxlab.base.info import KernelInfo
 from ptxlab.builder import assignment, instructions, loops, parameters, statements  # noqa: F401 (they register)
 from ptxlab.builder.builtins import BUILTINS
 from ptxlab.builder.context import Context, Frame, is_constant
@@ -17,8 +19,6 @@ from ptxlab.builder.syntax import Source
 from ptxlab.builder.usage import Usage
 from ptxlab.builder.values import Text, Value, scalar
 from ptxlab.builder.writer import END, write
-from ptxlab.errors import CompileError
-from ptxlab.info import KernelInfo
 from ptxlab.ptx import header
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
+from ptxlab.base.errors import CompileError
 from ptxlab.builder import arithmetic, rules, usage, variables
 from ptxlab.builder.coalescing import own, put, release
 from ptxlab.builder.context import Context
@@ -14,7 +15,6 @@ from ptxlab.builder.conversions import convert, truth
 from ptxlab.builder.dispatch import at, evaluate, lowers, number
 from ptxlab.builder.emitter import Code, Label, Op, Test
 from ptxlab.builder.values import PRED, Const, Reg, Scalar, Value, Want, scalar
-from ptxlab.errors import CompileError
 from ptxlab.ptx.types import Type
 
 _RELATIONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}

@@ -10,12 +10,12 @@ from typing import TypeAlias
 
 import numpy as np
 
+from ptxlab.base.errors import CompileError, CompileWarning
 from ptxlab.builder import folding, limits
 from ptxlab.builder.emitter import Emitter, Gap, Label
 from ptxlab.builder.syntax import Source
 from ptxlab.builder.usage import Usage
 from ptxlab.builder.values import LANGUAGE_TYPES, Array, Const, Reg, Value, Want
-from ptxlab.errors import CompileError, CompileWarning
 from ptxlab.ptx.types import Type
 
 

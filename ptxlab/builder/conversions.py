@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 
+from ptxlab.base.errors import CompileError
 from ptxlab.builder import folding, rules
 from ptxlab.builder.emitter import Emitter, move_type
 from ptxlab.builder.values import B32, BF16, F32, F64, HALF_OF, PRED, S32, U16, Const, Reg, Scalar
-from ptxlab.errors import CompileError
 from ptxlab.ptx.types import TYPES, Type
 
 

@@ -7,11 +7,11 @@ import textwrap
 from collections import defaultdict
 from typing import NamedTuple
 
+from ptxlab.base.errors import BackendError
+from ptxlab.base.info import KernelInfo
 from ptxlab.builder import cuda_names, templates
 from ptxlab.builder.builtins.output import PRINT_BUFFER, STRING_PREFIX
 from ptxlab.builder.emitter import LOWEST_TARGET
-from ptxlab.errors import BackendError
-from ptxlab.info import KernelInfo
 from ptxlab.ptx import flow, header, parser, printer, table, tree
 from ptxlab.ptx.types import TYPES, Type
 

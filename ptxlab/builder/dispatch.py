@@ -6,12 +6,12 @@ import ast
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from ptxlab.base.errors import CompileError
 from ptxlab.builder import limits
 from ptxlab.builder.context import Context
 from ptxlab.builder.emitter import Place, Scope
 from ptxlab.builder.syntax import Node
 from ptxlab.builder.values import Scalar, Value, Want, scalar
-from ptxlab.errors import CompileError
 
 _Handler = TypeVar("_Handler", bound=Callable[..., Any])
 _HANDLERS: dict[type[ast.AST], Callable[..., Any]] = {}

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple, TypeAlias
 
+from ptxlab.base.errors import CompileError
 from ptxlab.builder import limits, rules
 from ptxlab.builder.values import PRED, Array, Const, Element, Reg, Register, Scalar
-from ptxlab.errors import CompileError
 from ptxlab.ptx import table, tree
 from ptxlab.ptx.types import Type
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import math
 
+from ptxlab.base.errors import CompileError, did_you_mean
 from ptxlab.builder import arithmetic, folding, hints, limits, memory, rules
 from ptxlab.builder.context import Context
 from ptxlab.builder.conversions import convert, typed
@@ -25,7 +26,6 @@ from ptxlab.builder.values import (
     plain_text,
     whole_number,
 )
-from ptxlab.errors import CompileError, did_you_mean
 from ptxlab.ptx import table
 from ptxlab.ptx.special import SPECIAL_REGISTERS
 from ptxlab.ptx.types import Type

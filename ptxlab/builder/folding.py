@@ -8,9 +8,9 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
+from ptxlab.base.errors import CompileError
 from ptxlab.builder import limits, rules
 from ptxlab.builder.values import HALF_OF, PRED, Const
-from ptxlab.errors import CompileError
 from ptxlab.ptx.types import Type
 
 # Bits of precision, and the power of two at which the type overflows.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 
+from ptxlab.base.errors import CompileError, did_you_mean
 from ptxlab.builder import symbols, variables
 from ptxlab.builder.coalescing import release
 from ptxlab.builder.context import Context, Frame, is_constant
@@ -13,7 +14,6 @@ from ptxlab.builder.emitter import STRAIGHT_LINE, Code, Gap, Label, registers
 from ptxlab.builder.limits import LimitError
 from ptxlab.builder.usage import Usage
 from ptxlab.builder.values import Array, Intrinsic, Reg, Register, Value, Want, describe, scalar
-from ptxlab.errors import CompileError, did_you_mean
 from ptxlab.ptx.types import Type
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from typing import TypeAlias
 
+from ptxlab.base.errors import CompileError
 from ptxlab.builder import arithmetic, conditions, folding, memory, rules
 from ptxlab.builder.context import Context
 from ptxlab.builder.dispatch import at, constant, evaluate
@@ -25,7 +26,6 @@ from ptxlab.builder.values import (
     scalar,
     whole_number,
 )
-from ptxlab.errors import CompileError
 from ptxlab.ptx import checker, table
 from ptxlab.ptx.signature import Signature, Slot
 from ptxlab.ptx.types import TYPES, Type

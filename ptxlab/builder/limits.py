@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ptxlab.errors import CompileError
+from ptxlab.base.errors import CompileError
 
 SOURCE_CHARACTERS = 200_000
 NESTING = 100  # expressions, blocks and helper calls inside one another

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ptxlab.base.errors import CompileError
 from ptxlab.builder import arithmetic, conditions, limits, rules, usage, variables
 from ptxlab.builder.assignment import pairs
 from ptxlab.builder.coalescing import own
@@ -27,7 +28,6 @@ from ptxlab.builder.values import (
     known_value,
     whole_number,
 )
-from ptxlab.errors import CompileError
 from ptxlab.ptx.types import Type
 
 

@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ptxlab.base.errors import ArgumentError, CompileError, did_you_mean
+from ptxlab.base.info import Param
 from ptxlab.builder import arithmetic, memory, usage
 from ptxlab.builder.coalescing import own
 from ptxlab.builder.context import Context, from_python, is_constant, to_python
@@ -20,8 +22,6 @@ from ptxlab.builder.helpers import declared_parameters, is_const
 from ptxlab.builder.limits import LimitError
 from ptxlab.builder.symbols import Symbols
 from ptxlab.builder.values import PRED, U8, U64, Array, Const, Reg, Scalar, Value, describe, whole_number
-from ptxlab.errors import ArgumentError, CompileError, did_you_mean
-from ptxlab.info import Param
 from ptxlab.ptx.types import Type
 
 _EXTENT_FUNCTIONS = ("cdiv", "min", "max", "abs")

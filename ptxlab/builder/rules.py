@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from ptxlab.base.errors import CompileError
 from ptxlab.builder.values import F32, HALF_OF, PRED, S32, S64, U32, U64, Const, Scalar
-from ptxlab.errors import CompileError
 from ptxlab.ptx.types import TYPES, Type
 
 

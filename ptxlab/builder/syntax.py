@@ -7,8 +7,8 @@ import keyword
 import re
 import warnings
 
+from ptxlab.base.errors import CompileError
 from ptxlab.builder import hints, limits
-from ptxlab.errors import CompileError
 
 # Strings and comments are matched only so that the other two are not looked for inside them.
 _TOKENS = re.compile(

@@ -6,7 +6,7 @@ import ast
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from ptxlab.errors import CompileError
+from ptxlab.base.errors import CompileError
 from ptxlab.ptx.types import TYPES, Type
 
 if TYPE_CHECKING:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ptxlab.base.errors import CompileError
 from ptxlab.builder import rules
 from ptxlab.builder.coalescing import own, put
 from ptxlab.builder.context import Context, Storage, Unreadable, is_constant
@@ -24,7 +25,6 @@ from ptxlab.builder.values import (
     known_value,
     scalar,
 )
-from ptxlab.errors import CompileError
 from ptxlab.ptx.types import Type
 
 

@@ -6,6 +6,8 @@ import math
 from collections import Counter
 from dataclasses import replace
 
+from ptxlab.base.errors import CompileWarning
+from ptxlab.base.info import Access, ArrayInfo, Held, KernelInfo, Statement
 from ptxlab.builder import memory, templates
 from ptxlab.builder.context import Context
 from ptxlab.builder.conversions import register_class
@@ -25,8 +27,6 @@ from ptxlab.builder.emitter import (
 from ptxlab.builder.parameters import Parameter
 from ptxlab.builder.symbols import Symbols, identifier
 from ptxlab.builder.values import Array, Const, Reg, Register, Scalar
-from ptxlab.errors import CompileWarning
-from ptxlab.info import Access, ArrayInfo, Held, KernelInfo, Statement
 from ptxlab.ptx import checker, header, parser, printer, tree
 
 END = "end"  # the note of the `ret` that closes the kernel

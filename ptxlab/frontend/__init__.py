@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ptxlab.errors import ArgumentError, CompileError
+from ptxlab.base.errors import ArgumentError, CompileError
+from ptxlab.base.source import clean
 from ptxlab.frontend import plain
 from ptxlab.frontend.unit import Unit
 from ptxlab.ptx.header import lowest_version
 from ptxlab.ptx.parser import parse
-from ptxlab.source import clean
 
 
 @dataclass(frozen=True)

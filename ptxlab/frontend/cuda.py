@@ -9,11 +9,11 @@ from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
 from ptxlab import toolchain
-from ptxlab.errors import CompileError, CompileWarning
+from ptxlab.base.errors import CompileError, CompileWarning
+from ptxlab.base.info import KernelInfo, Param
 from ptxlab.frontend.plain import Place, assemble_all, locations
 from ptxlab.frontend.unit import Unit
 from ptxlab.frontend.variables import name_arrays
-from ptxlab.info import KernelInfo, Param
 from ptxlab.launch.structs import pointer_param
 from ptxlab.ptx import checker
 from ptxlab.ptx.layout import pointee, scalar_type

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import PureWindowsPath
 
-from ptxlab.errors import CompileError
+from ptxlab.base.errors import CompileError
+from ptxlab.base.info import KernelInfo
 from ptxlab.frontend.unit import Unit
-from ptxlab.info import KernelInfo
 from ptxlab.ptx import checker, header
 from ptxlab.ptx.parser import parse
 from ptxlab.ptx.tree import Directive, Instruction, Module, walk

@@ -7,10 +7,10 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from ptxlab.errors import CompileError
+from ptxlab.base.errors import CompileError
+from ptxlab.base.info import KernelInfo, ModuleVariable, Param
 from ptxlab.frontend.usage import read_usage
 from ptxlab.frontend.variables import module_variables, used_symbols
-from ptxlab.info import KernelInfo, ModuleVariable, Param
 from ptxlab.ptx import symbols
 from ptxlab.ptx.tree import Module
 

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from ptxlab.info import Param
+from ptxlab.base.info import Param
 from ptxlab.ptx import flow
 from ptxlab.ptx.layout import size_of
 from ptxlab.ptx.tree import Address, Function, Instruction, Operand, Variable

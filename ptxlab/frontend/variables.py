@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ptxlab.info import ArrayInfo, KernelInfo, ModuleVariable
+from ptxlab.base.info import ArrayInfo, KernelInfo, ModuleVariable
 from ptxlab.ptx import flow
 from ptxlab.ptx.depot import split_depot
 from ptxlab.ptx.layout import initial_bytes, scalar_type, size_of

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 
-from ptxlab.errors import BackendError
+from ptxlab.base.errors import BackendError
 
 
 def attach(key: int | str, size: int) -> mmap.mmap:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ptxlab.errors import ArgumentError
+from ptxlab.base.errors import ArgumentError
 from ptxlab.launch import dlpack
 from ptxlab.launch.plan import DeviceMemory
 from ptxlab.ptx.types import TYPES

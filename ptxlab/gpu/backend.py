@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ptxlab.errors import BackendError, LaunchError, render
+from ptxlab.base.errors import BackendError, LaunchError, render
+from ptxlab.base.info import KernelInfo
 from ptxlab.gpu.choice import chosen_ordinal, has_driver, missing_software
 from ptxlab.gpu.faults import NO_GPU, DriverError, Refusal
 from ptxlab.gpu.job import Call, DeviceInfo, ListDevices, Open
-from ptxlab.info import KernelInfo
 from ptxlab.launch.plan import DeviceMemory, Launch, Outcome, Steps, finish
 
 OLDEST_CAPABILITY = 75

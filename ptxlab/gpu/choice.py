@@ -8,7 +8,7 @@ import importlib.util
 import os
 import sys
 
-from ptxlab.errors import BackendError
+from ptxlab.base.errors import BackendError
 
 DRIVER_LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ptxlab.errors import BackendError
+from ptxlab.base.errors import BackendError
 from ptxlab.gpu import faults
 from ptxlab.gpu.capture import Printed, capture
 from ptxlab.gpu.driver import api, call, describe, elapsed_ms

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 
-from ptxlab.errors import ArgumentError, BackendError, Dim3, Error, Finding, LaunchError
+from ptxlab.base.errors import ArgumentError, BackendError, Dim3, Error, Finding, LaunchError
 from ptxlab.gpu.job import Call, DeviceInfo
 
 INVALID_VALUE = 1

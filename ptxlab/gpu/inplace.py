@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ptxlab.errors import ArgumentError, LaunchError
+from ptxlab.base.errors import ArgumentError, LaunchError
 from ptxlab.gpu import faults
 from ptxlab.gpu.arrays import LEGACY_STREAM
 from ptxlab.gpu.choice import chosen_ordinal

@@ -6,7 +6,7 @@ import enum
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ptxlab.errors import Dim3, Error
+from ptxlab.base.errors import Dim3, Error
 from ptxlab.launch.plan import Argument
 
 GREETING = b"ptxlab worker\n"  # what comes before it on the worker's stdout is Python's start-up noise

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ptxlab.errors import BackendError, Error
+from ptxlab.base.errors import BackendError, Error
 from ptxlab.gpu import contained
 from ptxlab.gpu.job import Call, DeviceInfo
 from ptxlab.launch.plan import Buffer, Pointer, finish

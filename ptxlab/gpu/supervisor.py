@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from ptxlab.errors import BackendError
+from ptxlab.base.errors import BackendError
 from ptxlab.gpu import faults
 from ptxlab.gpu.arena import Arena
 from ptxlab.gpu.job import GREETING, Clock, Reply, Request

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from ptxlab.errors import ArgumentError, Error
+from ptxlab.base.errors import ArgumentError, Error
 from ptxlab.gpu import arena, driver
 from ptxlab.gpu.device import Device, open_device
 from ptxlab.gpu.faults import Refusal

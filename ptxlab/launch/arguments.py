@@ -8,8 +8,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from ptxlab.errors import ArgumentError
-from ptxlab.info import KernelInfo, ModuleVariable, Param
+from ptxlab.base.errors import ArgumentError
+from ptxlab.base.info import KernelInfo, ModuleVariable, Param
 from ptxlab.launch.casting import cast_scalar, describe, is_bits, spell
 from ptxlab.launch.dlpack import EXPORT_ERRORS, host_array
 from ptxlab.launch.expressions import Names

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ptxlab.errors import ArgumentError
+from ptxlab.base.errors import ArgumentError
 from ptxlab.launch.arguments import Arguments, Array, DeviceArray
 from ptxlab.launch.plan import Buffer, DeviceMemory, Launch, Pointer
 

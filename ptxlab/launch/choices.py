@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ptxlab.errors import ArgumentError, did_you_mean
-from ptxlab.info import KernelInfo, Param
+from ptxlab.base.errors import ArgumentError, did_you_mean
+from ptxlab.base.info import KernelInfo, Param
 from ptxlab.launch import structs
 from ptxlab.launch.arguments import cast_value, const_names, count_message, entry_params, takes_array, variable_param
 from ptxlab.launch.casting import cast_array, cast_scalar

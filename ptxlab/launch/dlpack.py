@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptxlab.errors import ArgumentError
+from ptxlab.base.errors import ArgumentError
 from ptxlab.ptx.types import TYPES
 
 HOST_MEMORY = (1, 3)  # kDLCPU, kDLCUDAHost

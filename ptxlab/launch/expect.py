@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ptxlab.errors import ArgumentError, did_you_mean
-from ptxlab.info import Param
+from ptxlab.base.errors import ArgumentError, did_you_mean
+from ptxlab.base.info import Param
 from ptxlab.launch.casting import describe, element_name, element_text, is_bits, is_float, with_exact_integers
 from ptxlab.launch.expressions import parse_call
 from ptxlab.ptx.types import TYPES

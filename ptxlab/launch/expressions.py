@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ptxlab.errors import ArgumentError, Error, did_you_mean
+from ptxlab.base.errors import ArgumentError, Error, did_you_mean
 from ptxlab.ptx.types import TYPES
 
 Names = Mapping[str, Any]

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ptxlab.errors import ArgumentError
-from ptxlab.info import Param
+from ptxlab.base.errors import ArgumentError
+from ptxlab.base.info import Param
 from ptxlab.ptx.types import TYPES
 
 FILLS = ("zeros", "ones", "ramp", "random")

@@ -7,8 +7,8 @@ import numbers
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from ptxlab.errors import ArgumentError
-from ptxlab.info import KernelInfo
+from ptxlab.base.errors import ArgumentError
+from ptxlab.base.info import KernelInfo
 from ptxlab.launch.arguments import Arguments, DeviceArray, entry_params
 from ptxlab.launch.buffers import Download, lay_out
 from ptxlab.launch.casting import describe

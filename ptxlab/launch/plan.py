@@ -8,8 +8,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from ptxlab.errors import Dim3, Finding
-from ptxlab.info import KernelInfo
+from ptxlab.base.errors import Dim3, Finding
+from ptxlab.base.info import KernelInfo
 from ptxlab.ptx.tree import Module
 
 T = TypeVar("T")

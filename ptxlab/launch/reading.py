@@ -11,11 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ptxlab.errors import ArgumentError
-from ptxlab.info import Param
+from ptxlab.base.errors import ArgumentError
+from ptxlab.base.info import Param
+from ptxlab.base.source import clean
 from ptxlab.launch.casting import cast_array
 from ptxlab.ptx.types import TYPES
-from ptxlab.source import clean
 
 MAX_TEXT_BYTES = 8 << 20
 MAX_NPY_BYTES = 256 << 20

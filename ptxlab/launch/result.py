@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from ptxlab.errors import Finding
-from ptxlab.info import KernelInfo
+from ptxlab.base.errors import Finding
+from ptxlab.base.info import KernelInfo
 from ptxlab.launch.shape import LaunchShape
 
 BACKEND_NAMES = {"sim": "simulator", "gpu": "GPU", "both": "GPU and simulator"}

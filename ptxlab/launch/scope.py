@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ptxlab.errors import ArgumentError
-from ptxlab.info import Param
+from ptxlab.base.errors import ArgumentError
+from ptxlab.base.info import Param
 from ptxlab.launch.casting import is_float
 from ptxlab.launch.expressions import Names, evaluate, free_names
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ptxlab.errors import ArgumentError, CompileError, Dim3
-from ptxlab.info import Param
+from ptxlab.base.errors import ArgumentError, CompileError, Dim3
+from ptxlab.base.info import Param
 from ptxlab.launch.casting import describe
 from ptxlab.launch.expressions import cdiv
 from ptxlab.ptx.layout import size_of

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from ptxlab.errors import ArgumentError
-from ptxlab.info import Param
+from ptxlab.base.errors import ArgumentError
+from ptxlab.base.info import Param
 from ptxlab.launch.casting import cast_scalar, describe, spell
 from ptxlab.ptx.layout import members, notes, pointee, scalar_type
 from ptxlab.ptx.types import TYPES

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ptxlab.analysis.debugger import Debugger
     from ptxlab.analysis.profile import Profile
-    from ptxlab.kernel import Kernel
     from ptxlab.launch.result import Run
+    from ptxlab.runtime.kernel import Kernel
 
 
 def load(ipython: Any) -> None:
@@ -21,9 +21,9 @@ def load(ipython: Any) -> None:
 
 def mimebundle(shown: Kernel | Run | Profile | Debugger) -> dict[str, Any]:
     """HTML and text, which need no running Python to be read."""
-    from ptxlab.kernel import Kernel
     from ptxlab.launch.result import Run
     from ptxlab.notebook import saved
+    from ptxlab.runtime.kernel import Kernel
 
     if isinstance(shown, Kernel | Run):
         return saved.bundle_of(shown)
@@ -34,7 +34,7 @@ def mimebundle(shown: Kernel | Run | Profile | Debugger) -> dict[str, Any]:
 
 def show(shown: Kernel | Profile | Debugger) -> None:
     """Display a live card: a kernel's is ready to run."""
-    from ptxlab.kernel import Kernel
+    from ptxlab.runtime.kernel import Kernel
 
     if isinstance(shown, Kernel):
         from ptxlab.notebook import magic

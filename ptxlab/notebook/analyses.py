@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 from ptxlab.analysis.debugger import Debugger
 from ptxlab.analysis.debugger.session import Session
 from ptxlab.analysis.profile import Profile, profile_steps
-from ptxlab.errors import Error, Finding, LaunchError
+from ptxlab.base.errors import Error, Finding, LaunchError
 from ptxlab.launch.plan import Launch, Steps
 from ptxlab.notebook.debugging import Debugging
 from ptxlab.notebook.profiling import describe_profile, describe_request
 from ptxlab.notebook.result import Json
-from ptxlab.report import Report
+from ptxlab.trials.report import Report
 
 if TYPE_CHECKING:
     from ptxlab.notebook.channel import Channel

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ptxlab.errors import ArgumentError
+from ptxlab.base.errors import ArgumentError
 from ptxlab.launch.casting import element_text, is_float
 from ptxlab.notebook.pictures import describe_picture
-from ptxlab.report import Output
+from ptxlab.trials.report import Output
 
 CHANGED, UNWRITTEN, WRONG = 1, 2, 4
 

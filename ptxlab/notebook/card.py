@@ -7,14 +7,14 @@ import itertools
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from ptxlab.errors import Error
+from ptxlab.base.errors import Error
 from ptxlab.notebook import machine, saved
 from ptxlab.notebook.arrays import Arrays
 from ptxlab.notebook.code import code_text, cuda_listing, describe_code
 from ptxlab.notebook.result import describe_idle, describe_report
 from ptxlab.notebook.runner import Runner
-from ptxlab.report import Report, Setup
-from ptxlab.trial import Trial
+from ptxlab.trials.report import Report, Setup
+from ptxlab.trials.trial import Trial
 
 if TYPE_CHECKING:
     from ptxlab.notebook.analyses import Analyses

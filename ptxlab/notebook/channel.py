@@ -12,7 +12,7 @@ from typing import Any
 import anywidget
 import traitlets
 
-from ptxlab.errors import Error
+from ptxlab.base.errors import Error
 from ptxlab.launch.plan import Steps
 from ptxlab.notebook.runner import Runner
 

@@ -10,8 +10,7 @@ from collections.abc import Callable
 from pygments.lexer import Lexer
 
 from ptxlab import toolchain
-from ptxlab.info import KernelInfo
-from ptxlab.kernel import Kernel
+from ptxlab.base.info import KernelInfo
 from ptxlab.notebook.highlight import PLAIN, highlight, text_of
 from ptxlab.notebook.result import Json
 from ptxlab.ptx import flow, table
@@ -20,6 +19,7 @@ from ptxlab.ptx.lexer import PtxLexer
 from ptxlab.ptx.liveness import liveness
 from ptxlab.ptx.printer import format_variable
 from ptxlab.ptx.tree import Instruction, Variable, walk
+from ptxlab.runtime.kernel import Kernel
 
 
 def describe_code(kernel: Kernel) -> Json:

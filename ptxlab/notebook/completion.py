@@ -8,12 +8,12 @@ from typing import Any
 from IPython.core import completer
 
 from ptxlab.frontend import is_ptx
-from ptxlab.options import flags_help
 from ptxlab.ptx import table
 from ptxlab.ptx.special import SPECIAL_REGISTERS
+from ptxlab.trials.options import flags_help
 
 _MAGIC = "%%ptxkernel"
-_MATCHER = "ptxlab.kernel"
+_MATCHER = "ptxlab.runtime.kernel"
 
 
 def register(shell: Any) -> None:

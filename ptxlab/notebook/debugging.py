@@ -10,14 +10,14 @@ import numpy as np
 from ptxlab.analysis.debugger.conditions import Condition
 from ptxlab.analysis.debugger.session import Session
 from ptxlab.analysis.debugger.why import Why
-from ptxlab.errors import Finding
+from ptxlab.base.errors import Finding
 from ptxlab.launch.plan import Steps
 from ptxlab.notebook import moments
 from ptxlab.notebook.arrays import Arrays
 from ptxlab.notebook.result import Json
 from ptxlab.ptx.constants import WARP_SIZE
 from ptxlab.ptx.types import type_name
-from ptxlab.report import Output
+from ptxlab.trials.report import Output
 
 _WALKS = ("step", "line", "seek", "run")  # after a jump, nearly everything would be marked as changed
 

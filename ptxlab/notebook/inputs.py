@@ -10,8 +10,8 @@ from typing import Any
 import ipywidgets
 import numpy as np
 
-from ptxlab.errors import Error
-from ptxlab.info import Param
+from ptxlab.base.errors import Error
+from ptxlab.base.info import Param
 from ptxlab.launch.scope import extent_names
 from ptxlab.notebook.controls import (
     ArrayControl,
@@ -23,10 +23,10 @@ from ptxlab.notebook.controls import (
     plain_number,
 )
 from ptxlab.notebook.kit import Kit
-from ptxlab.options import BACKENDS
 from ptxlab.ptx.types import Type
-from ptxlab.report import Setup
-from ptxlab.trial import Trial
+from ptxlab.trials.options import BACKENDS
+from ptxlab.trials.report import Setup
+from ptxlab.trials.trial import Trial
 
 _SEEDS = range(1, 21)
 _SHORT_TEXT = 7

@@ -5,11 +5,11 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING, Any
 
-from ptxlab.errors import BackendError
-from ptxlab.kernel import Kernel
+from ptxlab.base.errors import BackendError
 from ptxlab.notebook.highlight import SassLexer, highlight
 from ptxlab.notebook.result import fact
-from ptxlab.report import Report
+from ptxlab.runtime.kernel import Kernel
+from ptxlab.trials.report import Report
 
 if TYPE_CHECKING:
     from ptxlab.toolchain import Assembly

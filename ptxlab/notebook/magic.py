@@ -8,13 +8,13 @@ from IPython.core.getipython import get_ipython
 from IPython.core.magic import no_var_expand
 from IPython.display import display
 
-from ptxlab.errors import ArgumentError, Error
-from ptxlab.kernel import Kernel
+from ptxlab.base.errors import ArgumentError, Error
 from ptxlab.notebook import cells, saved
 from ptxlab.notebook.card import Card
-from ptxlab.options import Options, flags_help, parse_flags
-from ptxlab.report import Report
-from ptxlab.trial import Trial, compile_cell
+from ptxlab.runtime.kernel import Kernel
+from ptxlab.trials.options import Options, flags_help, parse_flags
+from ptxlab.trials.report import Report
+from ptxlab.trials.trial import Trial, compile_cell
 
 # A run that ends this soon is shown once, finished; a longer one is shown at once, with its progress.
 _BLINK_SECONDS = 0.25

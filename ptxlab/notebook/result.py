@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any, Literal
 
-from ptxlab.errors import CompileError, Error, Finding, LaunchError, render
-from ptxlab.info import KernelInfo
-from ptxlab.kernel import Kernel
+from ptxlab.base.errors import CompileError, Error, Finding, LaunchError, render
+from ptxlab.base.info import KernelInfo
 from ptxlab.launch.result import BACKEND_NAMES, Run
 from ptxlab.launch.shape import LaunchShape
-from ptxlab.report import Report
+from ptxlab.runtime.kernel import Kernel
+from ptxlab.trials.report import Report
 
 Tone = Literal["good", "bad", "warn", "plain"]
 Json = dict[str, Any]

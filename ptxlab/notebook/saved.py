@@ -11,13 +11,13 @@ import secrets
 from html import escape
 from importlib import resources
 
-from ptxlab.errors import Error
-from ptxlab.kernel import Kernel
+from ptxlab.base.errors import Error
 from ptxlab.launch.result import Run
 from ptxlab.notebook.arrays import CHANGED, UNWRITTEN, WRONG
 from ptxlab.notebook.code import code_text, describe_code, live_range
 from ptxlab.notebook.highlight import PLAIN, text_of
 from ptxlab.notebook.result import Json, describe_idle, describe_run, error_message
+from ptxlab.runtime.kernel import Kernel
 
 _HIGHLIGHTED_ROWS = 400  # colour takes eight times the room of the text, in every saved notebook
 _COLOURS = {"o": "#9a5fe0", "m": "#9a5fe0", "t": "#12909a", "r": "#2f7fe0", "s": "#2c9447", "n": "#cc6414"}

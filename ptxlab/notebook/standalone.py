@@ -11,12 +11,12 @@ from IPython.display import display
 
 from ptxlab.analysis.debugger import Debugger
 from ptxlab.analysis.profile import Counters, Profile
-from ptxlab.kernel import Kernel
 from ptxlab.launch.shape import LaunchShape
 from ptxlab.notebook import cells, moments, saved
 from ptxlab.notebook.code import describe_code
 from ptxlab.notebook.result import Json, describe_idle
 from ptxlab.ptx.constants import WARP_SIZE
+from ptxlab.runtime.kernel import Kernel
 
 _SAVED_ROWS = 24
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ptxlab.errors import did_you_mean
+from ptxlab.base.errors import did_you_mean
 from ptxlab.ptx.notation import TYPE_MODIFIERS, Choice, Form, Pattern
 from ptxlab.ptx.types import TYPES
 

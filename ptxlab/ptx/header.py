@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from ptxlab.errors import CompileError
+from ptxlab.base.errors import CompileError
 from ptxlab.ptx import flow, table
 from ptxlab.ptx.parser import parse
 from ptxlab.ptx.special import SPECIAL_REGISTERS

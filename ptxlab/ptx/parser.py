@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import TypeVar
 
-from ptxlab.errors import CompileError, did_you_mean
+from ptxlab.base.errors import CompileError, did_you_mean
 from ptxlab.ptx import constants
 from ptxlab.ptx.operands import OperandParser
 from ptxlab.ptx.printer import format_prototype

@@ -6,7 +6,7 @@ import functools
 import re
 from typing import NamedTuple
 
-from ptxlab.errors import CompileError, did_you_mean
+from ptxlab.base.errors import CompileError, did_you_mean
 from ptxlab.ptx.tree import Function, Module
 
 _FILE_SCOPE = re.compile(r"(?:_INTERNAL_\w+|\(anonymous namespace\))::")  # no source can spell these

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import accumulate, islice
 
-from ptxlab.errors import CompileError
+from ptxlab.base.errors import CompileError
 
 MAX_CHARACTERS = 16 * 2**20
 MAX_NESTING = 100

@@ -6,8 +6,8 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from ptxlab.info import Access as Element
-from ptxlab.info import Held
+from ptxlab.base.info import Access as Element
+from ptxlab.base.info import Held
 from ptxlab.ptx.types import TYPES
 from ptxlab.sim.code import Op
 from ptxlab.sim.events import Access, AccessKind, Registers

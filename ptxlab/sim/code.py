@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from ptxlab.info import Access as Element
+from ptxlab.base.info import Access as Element
 from ptxlab.ptx.flow import Body
 from ptxlab.ptx.tree import Function, Instruction, Variable
 

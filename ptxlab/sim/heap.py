@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ptxlab.errors import BackendError
+from ptxlab.base.errors import BackendError
 from ptxlab.sim.lanes import BITS
 from ptxlab.sim.regions import Region, Space, View
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ptxlab.errors import BackendError
+from ptxlab.base.errors import BackendError
 from ptxlab.launch.plan import Launch, Outcome
 from ptxlab.sim.batch import Batch
 from ptxlab.sim.code import Frame, Shared

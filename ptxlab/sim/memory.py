@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ptxlab.errors import BackendError
-from ptxlab.info import ArrayInfo
+from ptxlab.base.errors import BackendError
+from ptxlab.base.info import ArrayInfo
 from ptxlab.launch.plan import Launch, parameter_bytes
 from ptxlab.ptx.layout import initial_bytes, size_of
 from ptxlab.ptx.tree import Name, Symbol, Variable

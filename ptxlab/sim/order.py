@@ -11,7 +11,7 @@ import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ptxlab.errors import BackendError
+from ptxlab.base.errors import BackendError
 
 MAX_LOOP_DEPTH = 200
 

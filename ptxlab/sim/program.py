@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ptxlab.errors import BackendError, render
-from ptxlab.info import KernelInfo
+from ptxlab.base.errors import BackendError, render
+from ptxlab.base.info import KernelInfo
 from ptxlab.ptx import flow, legacy, table
 from ptxlab.ptx.depot import split_depot
 from ptxlab.ptx.layout import size_of

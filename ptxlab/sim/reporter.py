@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 
-from ptxlab.errors import Dim3, Finding, LaunchError, Severity
+from ptxlab.base.errors import Dim3, Finding, LaunchError, Severity
 from ptxlab.launch.shape import format_point
 from ptxlab.sim.code import Op
 from ptxlab.sim.events import Party

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ptxlab.errors import Dim3
+from ptxlab.base.errors import Dim3
 from ptxlab.sim.lanes import LANE_BITS, WARP
 
 if TYPE_CHECKING:

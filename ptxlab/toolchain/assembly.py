@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Sequence
 from types import ModuleType
 
-from ptxlab.errors import ArgumentError, BackendError, CompileError, Error
+from ptxlab.base.errors import ArgumentError, BackendError, CompileError, Error
 from ptxlab.toolchain import tools
 from ptxlab.toolchain.occupancy import Occupancy, occupancy
 from ptxlab.toolchain.sass import SassLine, disassemble

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from ptxlab.errors import ArgumentError, BackendError, CompileError
+from ptxlab.base.errors import ArgumentError, BackendError, CompileError
 from ptxlab.toolchain import tools
 from ptxlab.toolchain.diagnostics import ENTRY_NAME, SOURCE_NAME, blames_the_source, compile_error, lacks_a_library
 from ptxlab.toolchain.flags import CudaFlags

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from ptxlab.errors import BackendError, CompileError, Error
+from ptxlab.base.errors import BackendError, CompileError, Error
 from ptxlab.toolchain import tools
 
 SOURCE_NAME = "ptxlab.cu"  # of the user's text, in messages and `.file`; courses include a `kernel.cu` of their own

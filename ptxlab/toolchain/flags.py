@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ptxlab.errors import ArgumentError, did_you_mean
+from ptxlab.base.errors import ArgumentError, did_you_mean
 
 _ON_OFF = ("true", "false")
 _NO_EFFECT = ("-O0", "-O1", "-O2", "-O3", "-g", "-w", "-lineinfo", "--generate-line-info")

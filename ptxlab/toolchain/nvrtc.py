@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-from ptxlab.errors import BackendError
+from ptxlab.base.errors import BackendError
 from ptxlab.toolchain import tools
 from ptxlab.toolchain.diagnostics import SOURCE_NAME
 

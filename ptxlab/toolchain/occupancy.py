@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ptxlab.errors import BackendError
+from ptxlab.base.errors import BackendError
 
 WARP_SIZE = 32
 MAX_BLOCK_THREADS = 1024

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
-from ptxlab.errors import ArgumentError, BackendError
+from ptxlab.base.errors import ArgumentError, BackendError
 
 TIME_LIMIT = 120  # seconds for one run of a program
 

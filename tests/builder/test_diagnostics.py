@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from ptxlab.base.errors import ArgumentError, CompileError
 from ptxlab.builder import build, limits
-from ptxlab.errors import ArgumentError, CompileError
 from ptxlab.ptx import checker, parser
 from tests.support.builder_tools import kernel_source
 from tests.support.cuda_tools import EXAMPLES

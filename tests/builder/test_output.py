@@ -6,9 +6,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from ptxlab.base.errors import CompileError
+from ptxlab.base.info import Access, ArrayInfo, Held
 from ptxlab.builder import build, complete
-from ptxlab.errors import CompileError
-from ptxlab.info import Access, ArrayInfo, Held
 from ptxlab.ptx.types import TYPES
 from tests.support.builder_tools import instructions, kernel_source, mnemonics, one_module
 from tests.support.cuda_tools import EXAMPLES, assert_assembles

@@ -5,9 +5,9 @@ import textwrap
 
 import pytest
 
+from ptxlab.base.errors import CompileError
+from ptxlab.base.source import clean
 from ptxlab.builder import build
-from ptxlab.errors import CompileError
-from ptxlab.source import clean
 
 CLEAN = '# café\ndef k(x: f32[4]):\n    if tid.x < 4:\n        x[tid.x] = ld.global.f32(x[0]) - 1\n    print("a")\n'
 SAVED = {

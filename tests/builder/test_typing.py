@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pytest
 
+from ptxlab.base.errors import CompileError
 from ptxlab.builder import build
-from ptxlab.errors import CompileError
 from tests.support.builder_tools import SCALARS, instructions, kernel_source, mnemonics, outputs
 
 

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import ptxlab
-from ptxlab import doctor, gpu
+from ptxlab import gpu
+from ptxlab.cli import doctor
 from ptxlab.gpu.job import DeviceInfo
 from tests.support.cuda_tools import ROOT
 from tests.support.gpu_arrays import LikeCuPy, make_current

@@ -7,7 +7,8 @@ import sys
 import pytest
 
 import ptxlab
-from ptxlab import doctor, gpu
+from ptxlab import gpu
+from ptxlab.cli import doctor
 from ptxlab.gpu.comparison import recipes
 from ptxlab.gpu.comparison.answers import answers, header_for
 from ptxlab.gpu.comparison.forms import Batch, all_forms

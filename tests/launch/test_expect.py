@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from ptxlab import ArgumentError
-from ptxlab.info import Param
+from ptxlab.base.info import Param
 from ptxlab.launch.expect import mismatches
 from tests.support.kernels import COPY, example_source, run_cell
 

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from ptxlab.notebook.card import Card
-from ptxlab.options import parse_flags
-from ptxlab.trial import Trial, compile_cell
+from ptxlab.trials.options import parse_flags
+from ptxlab.trials.trial import Trial, compile_cell
 
 
 class OpenCard:

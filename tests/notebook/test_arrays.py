@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis.extra import numpy as hnp
 
 from ptxlab.notebook.arrays import UNWRITTEN, WRONG, Arrays
-from ptxlab.report import Output
+from ptxlab.trials.report import Output
 
 
 def shown(after, **masks):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ptxlab.errors import CompileError
+from ptxlab.base.errors import CompileError
 from ptxlab.ptx import TYPES, check, parse, table
 from ptxlab.ptx.checker import operand_problem
 from tests.support.cuda_tools import run_ptxas

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ptxlab.errors import CompileError
+from ptxlab.base.errors import CompileError
 from ptxlab.ptx import flow, header, liveness, parse
 from ptxlab.ptx.printer import format_instruction
 from ptxlab.ptx.special import SPECIAL_REGISTERS

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pygments.token import Error, Keyword, Name, Number, Text
 
-from ptxlab.errors import CompileError
+from ptxlab.base.errors import CompileError
 from ptxlab.ptx import check, flow, header, liveness, parse, print_module, table, tree
 from ptxlab.ptx.lexer import PtxLexer
 from ptxlab.ptx.parser import parse_statements

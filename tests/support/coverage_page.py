@@ -3,8 +3,8 @@
 import functools
 import itertools
 
-from ptxlab.errors import BackendError
-from ptxlab.info import KernelInfo
+from ptxlab.base.errors import BackendError
+from ptxlab.base.info import KernelInfo
 from ptxlab.ptx import notation, table
 from ptxlab.ptx.parser import parse
 from ptxlab.sim.program import Program

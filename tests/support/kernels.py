@@ -2,8 +2,8 @@
 
 import ptxlab
 from ptxlab.launch.plan import finish
-from ptxlab.options import parse_flags
-from ptxlab.trial import Trial, compile_cell
+from ptxlab.trials.options import parse_flags
+from ptxlab.trials.trial import Trial, compile_cell
 from tests.support.cuda_tools import ROOT
 
 COPY = """

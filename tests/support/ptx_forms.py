@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from functools import cache
 
-from ptxlab.errors import CompileError
+from ptxlab.base.errors import CompileError
 from ptxlab.ptx.checker import check
 from ptxlab.ptx.header import lowest_version
 from ptxlab.ptx.parser import parse, parse_statements

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from ptxlab.errors import ArgumentError, BackendError, CompileError
+from ptxlab.base.errors import ArgumentError, BackendError, CompileError
 from ptxlab.toolchain import assemble, compile_cuda, tools, unavailable
 from tests.support.cuda_tools import run_ptxas
 

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from ptxlab import toolchain
-from ptxlab.errors import BackendError, CompileError
+from ptxlab.base.errors import BackendError, CompileError
 from ptxlab.toolchain import SOURCE_NAME, tools
 
 

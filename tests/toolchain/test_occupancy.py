@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from ptxlab.errors import BackendError
+from ptxlab.base.errors import BackendError
 from ptxlab.toolchain import ARCHITECTURES, tools
 from ptxlab.toolchain.occupancy import occupancy
 

@@ -12,7 +12,7 @@ import numpy as np
 from ptxlab.analysis.debugger.conditions import Condition
 from ptxlab.analysis.debugger.session import Session, linear
 from ptxlab.analysis.debugger.why import Link, Why
-from ptxlab.errors import ArgumentError, LaunchError
+from ptxlab.base.errors import ArgumentError, LaunchError
 from ptxlab.launch.plan import Launch, finish
 from ptxlab.sim.lanes import WARP
 

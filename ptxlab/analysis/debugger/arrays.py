@@ -11,7 +11,7 @@ import numpy as np
 
 from ptxlab.analysis.debugger.names import Lanes, UnknownName
 from ptxlab.analysis.debugger.replay import Replay
-from ptxlab.errors import ArgumentError, did_you_mean
+from ptxlab.base.errors import ArgumentError, did_you_mean
 from ptxlab.ptx.symbols import cpp_name
 from ptxlab.ptx.tree import Variable
 from ptxlab.ptx.types import TYPES, Type

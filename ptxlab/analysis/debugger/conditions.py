@@ -11,7 +11,7 @@ import numpy as np
 
 from ptxlab.analysis.debugger.arrays import Arrays
 from ptxlab.analysis.debugger.names import POSITIONS, Lanes
-from ptxlab.errors import ArgumentError
+from ptxlab.base.errors import ArgumentError
 from ptxlab.launch.expressions import evaluate, free_names
 
 # A `%` where an operand is due starts a register; after an operand it is the remainder.

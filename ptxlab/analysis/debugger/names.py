@@ -11,8 +11,8 @@ import numpy as np
 
 from ptxlab.analysis.debugger.replay import Replay
 from ptxlab.analysis.debugger.trace import Trace, among, flags
-from ptxlab.errors import ArgumentError, did_you_mean
-from ptxlab.info import Held, KernelInfo
+from ptxlab.base.errors import ArgumentError, did_you_mean
+from ptxlab.base.info import Held, KernelInfo
 from ptxlab.ptx.types import TYPES, Type
 from ptxlab.sim.batch import Batch
 from ptxlab.sim.code import Frame, Routine

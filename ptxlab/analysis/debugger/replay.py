@@ -9,7 +9,7 @@ from time import perf_counter
 import numpy as np
 
 from ptxlab.analysis.debugger.snapshots import Snapshot, Snapshots, discard
-from ptxlab.errors import LaunchError
+from ptxlab.base.errors import LaunchError
 from ptxlab.launch.plan import Launch, Steps
 from ptxlab.sim.batch import Batch
 from ptxlab.sim.events import Observer, Restart

@@ -17,7 +17,7 @@ from ptxlab.analysis.debugger.stops import line_starts
 from ptxlab.analysis.debugger.trace import Trace, flags
 from ptxlab.analysis.debugger.why import Why
 from ptxlab.analysis.lines import source_lines
-from ptxlab.errors import ArgumentError, Dim3, Finding
+from ptxlab.base.errors import ArgumentError, Dim3, Finding
 from ptxlab.launch.plan import Launch, Steps
 from ptxlab.sim.lanes import WARP
 

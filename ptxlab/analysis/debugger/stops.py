@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ptxlab.analysis.debugger.trace import Trace
-from ptxlab.info import KernelInfo
+from ptxlab.base.info import KernelInfo
 
 
 def line_starts(trace: Trace, info: KernelInfo, lines: dict[int, int]) -> np.ndarray:

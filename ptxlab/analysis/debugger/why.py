@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ptxlab.errors import Dim3
+from ptxlab.base.errors import Dim3
 
 _LINKS_PRINTED = 60
 

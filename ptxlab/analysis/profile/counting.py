@@ -9,7 +9,7 @@ import numpy as np
 
 from ptxlab.analysis.profile import rules
 from ptxlab.analysis.profile.rules import ABSENT
-from ptxlab.errors import Dim3
+from ptxlab.base.errors import Dim3
 from ptxlab.sim.code import Op
 from ptxlab.sim.events import Access, AccessKind, Observer
 from ptxlab.sim.group import Group

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from ptxlab.base.errors import CompileError
 from ptxlab.builder import limits, memory
 from ptxlab.builder.builtins.registry import Constant, builtin
 from ptxlab.builder.context import Context, Frame
@@ -13,7 +14,6 @@ from ptxlab.builder.emitter import Op
 from ptxlab.builder.usage import Usage
 from ptxlab.builder.values import Array, Const, Element, Scalar, Value, describe, whole_number
 from ptxlab.builder.variables import leaves
-from ptxlab.errors import CompileError
 from ptxlab.ptx.types import Type
 
 _LARGEST_ALIGNMENT = 1 << 15

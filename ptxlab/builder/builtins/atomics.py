@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ptxlab.base.errors import CompileError
 from ptxlab.builder import arithmetic, memory, rules
 from ptxlab.builder.builtins.registry import builtin
 from ptxlab.builder.builtins.threads import checked_scope, one_of
@@ -12,7 +13,6 @@ from ptxlab.builder.context import Context
 from ptxlab.builder.conversions import coerce, convert
 from ptxlab.builder.emitter import Label, Memory, Test
 from ptxlab.builder.values import PRED, S32, U8, U32, U64, Element, Reg, Scalar
-from ptxlab.errors import CompileError
 from ptxlab.ptx.types import Type
 
 _ORDERS = ("relaxed", "acquire", "release", "acq_rel")

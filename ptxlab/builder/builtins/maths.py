@@ -6,12 +6,12 @@ import math
 from collections.abc import Callable
 from functools import partial, reduce
 
+from ptxlab.base.errors import CompileError
 from ptxlab.builder import arithmetic, folding, rules
 from ptxlab.builder.builtins.registry import BUILTINS, builtin
 from ptxlab.builder.context import Context
 from ptxlab.builder.conversions import convert, halves, join, typed
 from ptxlab.builder.values import F32, F64, HALF_OF, S32, Const, Scalar, Value, is_nonnegative, scalar
-from ptxlab.errors import CompileError
 
 BUILTINS.update(inf=Const(math.inf), nan=Const(math.nan))
 

@@ -6,6 +6,7 @@ import ast
 import re
 from contextlib import nullcontext
 
+from ptxlab.base.errors import CompileError
 from ptxlab.builder import arithmetic, conditions, limits, memory, rules, templates
 from ptxlab.builder.builtins.registry import builtin
 from ptxlab.builder.context import Context
@@ -14,7 +15,6 @@ from ptxlab.builder.dispatch import at, constant, lowers
 from ptxlab.builder.emitter import Label, Memory, placeholder
 from ptxlab.builder.expressions import FLOAT_FORMATS, as_text
 from ptxlab.builder.values import F64, HALF_OF, U64, Array, Const, Reg, Scalar, Value, plain_text
-from ptxlab.errors import CompileError
 
 PRINT_BUFFER = "$print_values"
 STRING_PREFIX = "$text"

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from ptxlab.base.errors import CompileError, did_you_mean
 from ptxlab.builder import arithmetic
 from ptxlab.builder.builtins.registry import BUILTINS, builtin
 from ptxlab.builder.context import Context
 from ptxlab.builder.values import S32, Intrinsic, Reg, Value
-from ptxlab.errors import CompileError, did_you_mean
 
 _SCOPES = ("gpu", "cta", "sys")
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ptxlab.errors import BackendError, Error
+from ptxlab.base.errors import BackendError, Error
 from ptxlab.gpu.comparison import edges, recipes
 from ptxlab.gpu.comparison.edges import CELL, FLOATS, THREADS
 from ptxlab.gpu.comparison.forms import Batch, Case, Form

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeGuard
 
-from ptxlab.errors import did_you_mean
+from ptxlab.base.errors import did_you_mean
 from ptxlab.ptx.advice import either
 from ptxlab.ptx.printer import format_operand
 from ptxlab.ptx.scopes import Declaration, Names, component_position

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 
-from ptxlab.errors import CompileError, CompileWarning, Error
+from ptxlab.base.errors import CompileError, CompileWarning, Error
 from ptxlab.ptx import header, legacy, table
 from ptxlab.ptx.checker.calls import check_call
 from ptxlab.ptx.checker.context import Context, Mistake

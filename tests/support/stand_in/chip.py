@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ptxlab import sim
-from ptxlab.errors import LaunchError
-from ptxlab.info import KernelInfo, Param
+from ptxlab.base.errors import LaunchError
+from ptxlab.base.info import KernelInfo, Param
 from ptxlab.launch.plan import Buffer, Launch, Pointer, Structure
 from ptxlab.ptx.parser import parse
 from ptxlab.ptx.tree import Module

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from ptxlab.errors import CompileWarning
+from ptxlab.base.errors import CompileWarning
 
 
 @dataclass(frozen=True)

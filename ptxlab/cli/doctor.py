@@ -19,9 +19,9 @@ import ptxlab
 from ptxlab import gpu
 from ptxlab.gpu.faults import describe_size, newest_ptx
 from ptxlab.launch.plan import finish
-from ptxlab.options import parse_flags
 from ptxlab.toolchain import tools
-from ptxlab.trial import Trial, compile_cell
+from ptxlab.trials.options import parse_flags
+from ptxlab.trials.trial import Trial, compile_cell
 
 # What is optional is only ever ABSENT. What is here and does not work has FAILED.
 OK, ABSENT, FAILED = "ok", "--", "FAILED"

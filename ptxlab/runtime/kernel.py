@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
-from ptxlab import backends, gpu
-from ptxlab.errors import ArgumentError, KernelWarning, did_you_mean
+from ptxlab import gpu
+from ptxlab.base.errors import ArgumentError, KernelWarning, did_you_mean
+from ptxlab.base.info import Param
 from ptxlab.frontend import Request, Unit, compile_request
-from ptxlab.info import Param
 from ptxlab.launch.arguments import Arguments, check_arguments, const_names, count_message
 from ptxlab.launch.buffers import check_writable, write_back
 from ptxlab.launch.casting import describe
@@ -27,7 +27,8 @@ from ptxlab.launch.plan import Launch, finish
 from ptxlab.launch.result import Run
 from ptxlab.launch.shape import LaunchShape, ShapeRules
 from ptxlab.ptx.flow import flatten
-from ptxlab.repeats import Repeat, recognise, remember
+from ptxlab.runtime import backends
+from ptxlab.runtime.repeats import Repeat, recognise, remember
 from ptxlab.toolchain.flags import as_words
 
 if TYPE_CHECKING:

@@ -11,12 +11,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import ptxlab
-from ptxlab import course
-from ptxlab.errors import ArgumentError, Error
-from ptxlab.kernel import Kernel, is_cuda_file, read_source
+from ptxlab.base.errors import ArgumentError, Error
+from ptxlab.cli import course
 from ptxlab.launch.plan import finish
-from ptxlab.options import Options, add_compile_flags, add_run_flags, explain_unknown, options_from
-from ptxlab.trial import Trial, compile_cell
+from ptxlab.runtime.kernel import Kernel, is_cuda_file, read_source
+from ptxlab.trials.options import Options, add_compile_flags, add_run_flags, explain_unknown, options_from
+from ptxlab.trials.trial import Trial, compile_cell
 
 SUCCESS, FAILURE, WRONG_USAGE, INTERRUPTED = 0, 1, 2, 130
 
@@ -104,7 +104,7 @@ def _run(arguments: argparse.Namespace) -> int:
 
 
 def _doctor(arguments: argparse.Namespace) -> int:
-    from ptxlab import doctor
+    from ptxlab.cli import doctor
 
     if arguments.gpu:
         print("Comparing the GPU with the simulator, which takes up to two minutes...", file=sys.stderr)

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ptxlab.errors import ArgumentError, did_you_mean
+from ptxlab.base.errors import ArgumentError, did_you_mean
 from ptxlab.frontend import Request, Unit, compile_request
-from ptxlab.kernel import Kernel, file_request, text_request
+from ptxlab.runtime.kernel import Kernel, file_request, text_request
 
 
 class UnknownVariable(ArgumentError, KeyError):

@@ -9,7 +9,7 @@ import shlex
 from dataclasses import dataclass, fields
 from typing import NoReturn
 
-from ptxlab.errors import ArgumentError, did_you_mean
+from ptxlab.base.errors import ArgumentError, did_you_mean
 from ptxlab.toolchain.flags import add_cuda_flags
 
 BACKENDS = ("auto", "gpu", "sim", "both")

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ptxlab import backends, gpu
-from ptxlab.errors import ArgumentError, Error
+from ptxlab import gpu
+from ptxlab.base.errors import ArgumentError, Error
+from ptxlab.base.info import Param
+from ptxlab.base.source import clean
 from ptxlab.frontend import Request
-from ptxlab.info import Param
-from ptxlab.kernel import Kernel
 from ptxlab.launch import expect
 from ptxlab.launch.arguments import Arguments
 from ptxlab.launch.buffers import any_byte, array_of
@@ -25,10 +25,11 @@ from ptxlab.launch.inputs import Fill, Recipe
 from ptxlab.launch.job import Job
 from ptxlab.launch.plan import Steps
 from ptxlab.launch.scope import extent_names
-from ptxlab.options import Options
 from ptxlab.ptx.types import TYPES, type_name
-from ptxlab.report import Output, Report, Setup
-from ptxlab.source import clean
+from ptxlab.runtime import backends
+from ptxlab.runtime.kernel import Kernel
+from ptxlab.trials.options import Options
+from ptxlab.trials.report import Output, Report, Setup
 
 # The array's name, the expectation as written, and the values.
 Expected = tuple[str, str, np.ndarray]

@@ -13,9 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from ptxlab.errors import ArgumentError, did_you_mean
-from ptxlab.info import Param
-from ptxlab.kernel import Kernel
+from ptxlab.base.errors import ArgumentError, did_you_mean
+from ptxlab.base.info import Param
 from ptxlab.launch.arguments import const_names, entry_params
 from ptxlab.launch.casting import describe
 from ptxlab.launch.expressions import evaluate, free_names, parse_call
@@ -23,13 +22,14 @@ from ptxlab.launch.inputs import Fill, Recipe
 from ptxlab.launch.job import check_timeout
 from ptxlab.launch.plan import finish
 from ptxlab.launch.scope import extent_names
-from ptxlab.options import Options
 from ptxlab.ptx import table
 from ptxlab.ptx.notation import forms
 from ptxlab.ptx.tree import Instruction, walk
 from ptxlab.ptx.types import TYPES
-from ptxlab.report import Report, preview
-from ptxlab.trial import Trial
+from ptxlab.runtime.kernel import Kernel
+from ptxlab.trials.options import Options
+from ptxlab.trials.report import Report, preview
+from ptxlab.trials.trial import Trial
 
 # A plain value, a Python expression as text, or a function whose parameters are named after the kernel's.
 Formula = Any

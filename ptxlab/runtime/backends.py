@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ptxlab import gpu
-from ptxlab.errors import ArgumentError, BackendError, Finding, LaunchError
+from ptxlab.base.errors import ArgumentError, BackendError, Finding, LaunchError
 from ptxlab.launch.arguments import Arguments
 from ptxlab.launch.buffers import any_byte, array_of, bytes_of
 from ptxlab.launch.casting import element_name, is_float
 from ptxlab.launch.job import Job
 from ptxlab.launch.plan import Launch, Outcome, Steps
 from ptxlab.launch.result import Run
-from ptxlab.options import BACKENDS
+from ptxlab.trials.options import BACKENDS
 
 CHECKED_THREADS = 65_536
 CHECK_SECONDS = 1.0

@@ -6,7 +6,7 @@ import pytest
 from ptxlab import ArgumentError, CompileError
 from ptxlab.launch.inputs import Fill
 from ptxlab.launch.plan import finish
-from ptxlab.options import Options, parse_flags
+from ptxlab.trials.options import Options, parse_flags
 from tests.support.kernels import COPY, ENDLESS, RACY, SHIFT, example_source, run_cell, trial
 
 SAXPY, MATMUL = example_source("saxpy"), example_source("matmul")

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ptxlab.errors import Dim3, Error, Finding, LaunchError
-from ptxlab.kernel import Kernel
+from ptxlab.base.errors import Dim3, Error, Finding, LaunchError
 from ptxlab.launch.casting import element_text
 from ptxlab.launch.expect import Verdict
 from ptxlab.launch.plan import Launch
 from ptxlab.launch.result import BACKEND_NAMES, Run, describe_shape
 from ptxlab.launch.shape import LaunchShape
+from ptxlab.runtime.kernel import Kernel
 
 _WHOLE = 64
 _EDGE_ITEMS = 4

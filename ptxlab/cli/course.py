@@ -8,11 +8,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from ptxlab.errors import BackendError
+from ptxlab.base.errors import BackendError
 
 DEFAULT_FOLDER = "ptxlab-course"
 
-_PACKAGE = Path(__file__).parent
+_PACKAGE = Path(__file__).parents[1]
 _PLACES = (_PACKAGE / "lessons", _PACKAGE.parent / "notebooks")  # in a wheel; in a checkout
 
 

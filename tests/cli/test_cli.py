@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 import ptxlab
-from ptxlab import course
-from ptxlab.cli import main
+from ptxlab.cli import course, main
 from tests.support.cuda_tools import EXAMPLES, ROOT
 from tests.support.kernels import RACY
 

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptxlab import backends, gpu
-from ptxlab.errors import ArgumentError
+from ptxlab import gpu
+from ptxlab.base.errors import ArgumentError
 from ptxlab.launch.expressions import free_names
 from ptxlab.launch.plan import Buffer, Launch, finish
 from ptxlab.launch.result import Run
+from ptxlab.runtime import backends
 
 MAX_REMEMBERED = 64
 
