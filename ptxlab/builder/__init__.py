@@ -9,8 +9,8 @@ from ptxlab.base.info import KernelInfo
 from ptxlab.base.source import clean
 from ptxlab.builder import cell, limits
 from ptxlab.builder.builtins import BUILTINS
-from ptxlab.builder.cuda_export import to_cuda
-from ptxlab.builder.syntax import Source
+from ptxlab.builder.output.cuda_export import to_cuda
+from ptxlab.builder.syntax.source import Source
 from ptxlab.ptx import table
 
 __all__ = ["build", "complete", "to_cuda"]

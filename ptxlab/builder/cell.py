@@ -7,18 +7,18 @@ from collections.abc import Mapping
 
 from ptxlab.base.errors import CompileError
 from ptxlab.base.info import KernelInfo
-from ptxlab.builder import assignment, instructions, loops, parameters, statements  # noqa: F401 (they register)
 from ptxlab.builder.builtins import BUILTINS
-from ptxlab.builder.context import Context, Frame, is_constant
-from ptxlab.builder.conversions import coerce
-from ptxlab.builder.dispatch import at, evaluate, run, unsupported
-from ptxlab.builder.emitter import LOWEST_TARGET, Op
-from ptxlab.builder.helpers import Helper, is_const
-from ptxlab.builder.symbols import Symbols
-from ptxlab.builder.syntax import Source
-from ptxlab.builder.usage import Usage
-from ptxlab.builder.values import Text, Value, scalar
-from ptxlab.builder.writer import END, write
+from ptxlab.builder.ir.conversions import coerce
+from ptxlab.builder.ir.emitter import LOWEST_TARGET, Op
+from ptxlab.builder.ir.symbols import Symbols
+from ptxlab.builder.ir.values import Text, Value, scalar
+from ptxlab.builder.lower import assignment, instructions, loops, parameters, statements  # noqa: F401 (they register)
+from ptxlab.builder.lower.context import Context, Frame, is_constant
+from ptxlab.builder.lower.dispatch import at, evaluate, run, unsupported
+from ptxlab.builder.lower.helpers import Helper, is_const
+from ptxlab.builder.output.writer import END, write
+from ptxlab.builder.syntax.source import Source
+from ptxlab.builder.syntax.usage import Usage
 from ptxlab.ptx import header
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ptxlab.builder import build
-from ptxlab.builder.values import LANGUAGE_TYPES
+from ptxlab.builder.ir.values import LANGUAGE_TYPES
 from ptxlab.ptx import table
 from tests.support.builder_tools import SCALARS, instructions, kernel_source, mnemonics, one_module, outputs, run
 from tests.support.cuda_tools import assert_assembles

@@ -8,7 +8,7 @@ import pytest
 
 import ptxlab
 from ptxlab.builder import build
-from ptxlab.builder.values import LANGUAGE_TYPES
+from ptxlab.builder.ir.values import LANGUAGE_TYPES
 from tests.support import plain_arithmetic as plain
 from tests.support.builder_tools import kernel_source, one_module, outputs, run
 from tests.support.cuda_tools import assert_assembles

@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 
 from ptxlab.base.errors import CompileError
-from ptxlab.builder import limits, memory
+from ptxlab.builder import limits
 from ptxlab.builder.builtins.registry import Constant, builtin
-from ptxlab.builder.context import Context, Frame
-from ptxlab.builder.conversions import typed
-from ptxlab.builder.dispatch import evaluate
-from ptxlab.builder.emitter import Op
-from ptxlab.builder.usage import Usage
-from ptxlab.builder.values import Array, Const, Element, Scalar, Value, describe, whole_number
-from ptxlab.builder.variables import leaves
+from ptxlab.builder.ir.conversions import typed
+from ptxlab.builder.ir.emitter import Op
+from ptxlab.builder.ir.values import Array, Const, Element, Scalar, Value, describe, whole_number
+from ptxlab.builder.lower import memory
+from ptxlab.builder.lower.context import Context, Frame
+from ptxlab.builder.lower.dispatch import evaluate
+from ptxlab.builder.lower.variables import leaves
+from ptxlab.builder.syntax.usage import Usage
 from ptxlab.ptx.types import Type
 
 _LARGEST_ALIGNMENT = 1 << 15

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 
 from ptxlab.base.errors import CompileError
-from ptxlab.builder import templates
 from ptxlab.builder.builtins.registry import builtin
-from ptxlab.builder.context import Context
-from ptxlab.builder.conversions import typed
-from ptxlab.builder.emitter import placeholder
-from ptxlab.builder.values import F32, F64, Array, Const, Reg, Value, describe
+from ptxlab.builder.ir import templates
+from ptxlab.builder.ir.conversions import typed
+from ptxlab.builder.ir.emitter import placeholder
+from ptxlab.builder.ir.values import F32, F64, Array, Const, Reg, Value, describe
+from ptxlab.builder.lower.context import Context
 from ptxlab.ptx import flow, printer, table, tree
 from ptxlab.ptx.tokens import without_comments
 from ptxlab.ptx.types import Type

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ptxlab.base.errors import CompileError
-from ptxlab.builder import arithmetic, memory, rules
 from ptxlab.builder.builtins.registry import builtin
 from ptxlab.builder.builtins.threads import checked_scope, one_of
-from ptxlab.builder.context import Context
-from ptxlab.builder.conversions import coerce, convert
-from ptxlab.builder.emitter import Label, Memory, Test
-from ptxlab.builder.values import PRED, S32, U8, U32, U64, Element, Reg, Scalar
+from ptxlab.builder.ir import arithmetic, rules
+from ptxlab.builder.ir.conversions import coerce, convert
+from ptxlab.builder.ir.emitter import Label, Memory, Test
+from ptxlab.builder.ir.values import PRED, S32, U8, U32, U64, Element, Reg, Scalar
+from ptxlab.builder.lower import memory
+from ptxlab.builder.lower.context import Context
 from ptxlab.ptx.types import Type
 
 _ORDERS = ("relaxed", "acquire", "release", "acq_rel")

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from ptxlab.base.errors import CompileError
-from ptxlab.builder import conversions, rules
 from ptxlab.builder.builtins.registry import builtin
-from ptxlab.builder.context import Context
-from ptxlab.builder.values import HALF_OF, Const, Scalar, Value
+from ptxlab.builder.ir import conversions, rules
+from ptxlab.builder.ir.values import HALF_OF, Const, Scalar, Value
+from ptxlab.builder.lower.context import Context
 from ptxlab.ptx.types import TYPES, Type
 
 _PAIR_OF = {half: pair for pair, half in HALF_OF.items()}

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from functools import partial, reduce
 
 from ptxlab.base.errors import CompileError
-from ptxlab.builder import arithmetic, folding, rules
 from ptxlab.builder.builtins.registry import BUILTINS, builtin
-from ptxlab.builder.context import Context
-from ptxlab.builder.conversions import convert, halves, join, typed
-from ptxlab.builder.values import F32, F64, HALF_OF, S32, Const, Scalar, Value, is_nonnegative, scalar
+from ptxlab.builder.ir import arithmetic, folding, rules
+from ptxlab.builder.ir.conversions import convert, halves, join, typed
+from ptxlab.builder.ir.values import F32, F64, HALF_OF, S32, Const, Scalar, Value, is_nonnegative, scalar
+from ptxlab.builder.lower.context import Context
 
 BUILTINS.update(inf=Const(math.inf), nan=Const(math.nan))
 

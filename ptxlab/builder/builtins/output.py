@@ -7,14 +7,16 @@ import re
 from contextlib import nullcontext
 
 from ptxlab.base.errors import CompileError
-from ptxlab.builder import arithmetic, conditions, limits, memory, rules, templates
+from ptxlab.builder import limits
 from ptxlab.builder.builtins.registry import builtin
-from ptxlab.builder.context import Context
-from ptxlab.builder.conversions import convert, halves
-from ptxlab.builder.dispatch import at, constant, lowers
-from ptxlab.builder.emitter import Label, Memory, placeholder
-from ptxlab.builder.expressions import FLOAT_FORMATS, as_text
-from ptxlab.builder.values import F64, HALF_OF, U64, Array, Const, Reg, Scalar, Value, plain_text
+from ptxlab.builder.ir import arithmetic, rules, templates
+from ptxlab.builder.ir.conversions import convert, halves
+from ptxlab.builder.ir.emitter import Label, Memory, placeholder
+from ptxlab.builder.ir.values import F64, HALF_OF, U64, Array, Const, Reg, Scalar, Value, plain_text
+from ptxlab.builder.lower import conditions, memory
+from ptxlab.builder.lower.context import Context
+from ptxlab.builder.lower.dispatch import at, constant, lowers
+from ptxlab.builder.lower.expressions import FLOAT_FORMATS, as_text
 
 PRINT_BUFFER = "$print_values"
 STRING_PREFIX = "$text"

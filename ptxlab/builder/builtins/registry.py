@@ -10,10 +10,10 @@ from functools import cache
 from typing import Any, TypeVar
 
 from ptxlab.base.errors import CompileError, did_you_mean
-from ptxlab.builder.context import Context
-from ptxlab.builder.dispatch import at, constant, evaluate, number
-from ptxlab.builder.expressions import place
-from ptxlab.builder.values import LANGUAGE_TYPES, Element, Intrinsic, Value, Want, describe, plain_text, whole_number
+from ptxlab.builder.ir.values import LANGUAGE_TYPES, Element, Intrinsic, Value, Want, describe, plain_text, whole_number
+from ptxlab.builder.lower.context import Context
+from ptxlab.builder.lower.dispatch import at, constant, evaluate, number
+from ptxlab.builder.lower.expressions import place
 from ptxlab.ptx.types import Type
 
 _Function = TypeVar("_Function", bound=Callable[..., Value])

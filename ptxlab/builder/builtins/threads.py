@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ptxlab.base.errors import CompileError, did_you_mean
-from ptxlab.builder import arithmetic
 from ptxlab.builder.builtins.registry import BUILTINS, builtin
-from ptxlab.builder.context import Context
-from ptxlab.builder.values import S32, Intrinsic, Reg, Value
+from ptxlab.builder.ir import arithmetic
+from ptxlab.builder.ir.values import S32, Intrinsic, Reg, Value
+from ptxlab.builder.lower.context import Context
 
 _SCOPES = ("gpu", "cta", "sys")
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from ptxlab.base.errors import CompileError
-from ptxlab.builder import arithmetic, rules
 from ptxlab.builder.builtins.registry import builtin
-from ptxlab.builder.context import Context
-from ptxlab.builder.conversions import bitcast, coerce, convert, halves, join, truth, typed
-from ptxlab.builder.values import B32, PRED, S32, U16, U32, U64, Const, Scalar
+from ptxlab.builder.ir import arithmetic, rules
+from ptxlab.builder.ir.conversions import bitcast, coerce, convert, halves, join, truth, typed
+from ptxlab.builder.ir.values import B32, PRED, S32, U16, U32, U64, Const, Scalar
+from ptxlab.builder.lower.context import Context
 
 WARP = 32
 EVERY_LANE = Const(0xFFFFFFFF, U32)

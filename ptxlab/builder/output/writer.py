@@ -8,10 +8,9 @@ from dataclasses import replace
 
 from ptxlab.base.errors import CompileWarning
 from ptxlab.base.info import Access, ArrayInfo, Held, KernelInfo, Statement
-from ptxlab.builder import memory, templates
-from ptxlab.builder.context import Context
-from ptxlab.builder.conversions import register_class
-from ptxlab.builder.emitter import (
+from ptxlab.builder.ir import templates
+from ptxlab.builder.ir.conversions import register_class
+from ptxlab.builder.ir.emitter import (
     LOWEST_TARGET,
     Both,
     Label,
@@ -24,9 +23,11 @@ from ptxlab.builder.emitter import (
     placeholder,
     registers,
 )
-from ptxlab.builder.parameters import Parameter
-from ptxlab.builder.symbols import Symbols, identifier
-from ptxlab.builder.values import Array, Const, Reg, Register, Scalar
+from ptxlab.builder.ir.symbols import Symbols, identifier
+from ptxlab.builder.ir.values import Array, Const, Reg, Register, Scalar
+from ptxlab.builder.lower import memory
+from ptxlab.builder.lower.context import Context
+from ptxlab.builder.lower.parameters import Parameter
 from ptxlab.ptx import checker, header, parser, printer, tree
 
 END = "end"  # the note of the `ret` that closes the kernel

@@ -8,13 +8,15 @@ from contextlib import contextmanager
 from functools import partial
 
 from ptxlab.base.errors import CompileError
-from ptxlab.builder import arithmetic, rules, usage, variables
-from ptxlab.builder.coalescing import own, put, release
-from ptxlab.builder.context import Context
-from ptxlab.builder.conversions import convert, truth
-from ptxlab.builder.dispatch import at, evaluate, lowers, number
-from ptxlab.builder.emitter import Code, Label, Op, Test
-from ptxlab.builder.values import PRED, Const, Reg, Scalar, Value, Want, scalar
+from ptxlab.builder.ir import arithmetic, rules
+from ptxlab.builder.ir.coalescing import own, put, release
+from ptxlab.builder.ir.conversions import convert, truth
+from ptxlab.builder.ir.emitter import Code, Label, Op, Test
+from ptxlab.builder.ir.values import PRED, Const, Reg, Scalar, Value, Want, scalar
+from ptxlab.builder.lower import variables
+from ptxlab.builder.lower.context import Context
+from ptxlab.builder.lower.dispatch import at, evaluate, lowers, number
+from ptxlab.builder.syntax import usage
 from ptxlab.ptx.types import Type
 
 _RELATIONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}

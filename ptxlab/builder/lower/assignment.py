@@ -6,12 +6,12 @@ import ast
 from collections.abc import Iterator
 
 from ptxlab.base.errors import CompileError
-from ptxlab.builder import memory, variables
-from ptxlab.builder.context import Context
-from ptxlab.builder.conversions import coerce
-from ptxlab.builder.dispatch import at, constant, evaluate, lowers, number, unsupported
-from ptxlab.builder.expressions import SYMBOLS, apply, place
-from ptxlab.builder.values import Array, Const, Element, Reg, Value, Want, describe, scalar
+from ptxlab.builder.ir.conversions import coerce
+from ptxlab.builder.ir.values import Array, Const, Element, Reg, Value, Want, describe, scalar
+from ptxlab.builder.lower import memory, variables
+from ptxlab.builder.lower.context import Context
+from ptxlab.builder.lower.dispatch import at, constant, evaluate, lowers, number, unsupported
+from ptxlab.builder.lower.expressions import SYMBOLS, apply, place
 from ptxlab.ptx.types import Type
 
 _FOLDABLE = (

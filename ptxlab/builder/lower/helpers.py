@@ -5,15 +5,16 @@ from __future__ import annotations
 import ast
 
 from ptxlab.base.errors import CompileError, did_you_mean
-from ptxlab.builder import symbols, variables
-from ptxlab.builder.coalescing import release
-from ptxlab.builder.context import Context, Frame, is_constant
-from ptxlab.builder.conversions import coerce
-from ptxlab.builder.dispatch import at, constant, evaluate, run
-from ptxlab.builder.emitter import STRAIGHT_LINE, Code, Gap, Label, registers
+from ptxlab.builder.ir import symbols
+from ptxlab.builder.ir.coalescing import release
+from ptxlab.builder.ir.conversions import coerce
+from ptxlab.builder.ir.emitter import STRAIGHT_LINE, Code, Gap, Label, registers
+from ptxlab.builder.ir.values import Array, Intrinsic, Reg, Register, Value, Want, describe, scalar
 from ptxlab.builder.limits import LimitError
-from ptxlab.builder.usage import Usage
-from ptxlab.builder.values import Array, Intrinsic, Reg, Register, Value, Want, describe, scalar
+from ptxlab.builder.lower import variables
+from ptxlab.builder.lower.context import Context, Frame, is_constant
+from ptxlab.builder.lower.dispatch import at, constant, evaluate, run
+from ptxlab.builder.syntax.usage import Usage
 from ptxlab.ptx.types import Type
 
 

@@ -10,7 +10,7 @@ from ptxlab.base.errors import CompileError
 from ptxlab.ptx.types import TYPES, Type
 
 if TYPE_CHECKING:
-    from ptxlab.builder.context import Context
+    from ptxlab.builder.lower.context import Context
 
 PRED, U8, U16, S32, U32, S64, U64 = (TYPES[name] for name in ("pred", "u8", "u16", "s32", "u32", "s64", "u64"))
 B32, F16, BF16, F32, F64 = (TYPES[name] for name in ("b32", "f16", "bf16", "f32", "f64"))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ptxlab.base.errors import CompileError
-from ptxlab.builder.values import F32, HALF_OF, PRED, S32, S64, U32, U64, Const, Scalar
+from ptxlab.builder.ir.values import F32, HALF_OF, PRED, S32, S64, U32, U64, Const, Scalar
 from ptxlab.ptx.types import TYPES, Type
 
 

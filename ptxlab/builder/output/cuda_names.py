@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ptxlab.builder.symbols import identifier
+from ptxlab.builder.ir.symbols import identifier
 from ptxlab.ptx.types import Type
 
 _RESERVED = """

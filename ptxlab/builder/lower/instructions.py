@@ -6,12 +6,9 @@ import ast
 from typing import TypeAlias
 
 from ptxlab.base.errors import CompileError
-from ptxlab.builder import arithmetic, conditions, folding, memory, rules
-from ptxlab.builder.context import Context
-from ptxlab.builder.dispatch import at, constant, evaluate
-from ptxlab.builder.emitter import Both, Memory, Op, Operand, Test
-from ptxlab.builder.expressions import place
-from ptxlab.builder.values import (
+from ptxlab.builder.ir import arithmetic, folding, rules
+from ptxlab.builder.ir.emitter import Both, Memory, Op, Operand, Test
+from ptxlab.builder.ir.values import (
     LANGUAGE_TYPES,
     PRED,
     S32,
@@ -26,6 +23,10 @@ from ptxlab.builder.values import (
     scalar,
     whole_number,
 )
+from ptxlab.builder.lower import conditions, memory
+from ptxlab.builder.lower.context import Context
+from ptxlab.builder.lower.dispatch import at, constant, evaluate
+from ptxlab.builder.lower.expressions import place
 from ptxlab.ptx import checker, table
 from ptxlab.ptx.signature import Signature, Slot
 from ptxlab.ptx.types import TYPES, Type

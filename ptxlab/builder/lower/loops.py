@@ -7,14 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ptxlab.base.errors import CompileError
-from ptxlab.builder import arithmetic, conditions, limits, rules, usage, variables
-from ptxlab.builder.assignment import pairs
-from ptxlab.builder.coalescing import own
-from ptxlab.builder.context import Context, Flow, Loop, Storage, Unreadable, merge
-from ptxlab.builder.conversions import convert
-from ptxlab.builder.dispatch import at, constant, evaluate, lowers, number, run
-from ptxlab.builder.emitter import Label, Test, registers
-from ptxlab.builder.values import (
+from ptxlab.builder import limits
+from ptxlab.builder.ir import arithmetic, rules
+from ptxlab.builder.ir.coalescing import own
+from ptxlab.builder.ir.conversions import convert
+from ptxlab.builder.ir.emitter import Label, Test, registers
+from ptxlab.builder.ir.values import (
     PRED,
     S32,
     S64,
@@ -28,6 +26,11 @@ from ptxlab.builder.values import (
     known_value,
     whole_number,
 )
+from ptxlab.builder.lower import conditions, variables
+from ptxlab.builder.lower.assignment import pairs
+from ptxlab.builder.lower.context import Context, Flow, Loop, Storage, Unreadable, merge
+from ptxlab.builder.lower.dispatch import at, constant, evaluate, lowers, number, run
+from ptxlab.builder.syntax import usage
 from ptxlab.ptx.types import Type
 
 

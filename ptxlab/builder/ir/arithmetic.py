@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ptxlab.base.errors import CompileError
-from ptxlab.builder import folding, rules
-from ptxlab.builder.conversions import convert, halves, join, truth
-from ptxlab.builder.emitter import Emitter, move_type
-from ptxlab.builder.values import F32, HALF_OF, PRED, U32, Const, Reg, Scalar, is_nonnegative
+from ptxlab.builder.ir import folding, rules
+from ptxlab.builder.ir.conversions import convert, halves, join, truth
+from ptxlab.builder.ir.emitter import Emitter, move_type
+from ptxlab.builder.ir.values import F32, HALF_OF, PRED, U32, Const, Reg, Scalar, is_nonnegative
 from ptxlab.ptx.types import Type
 
 _INTEGER = {"+": "add", "-": "sub", "*": "mul.lo", "//": "div", "%": "rem", "min": "min", "max": "max"}

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import lru_cache
 
-from ptxlab.builder import folding, rules
-from ptxlab.builder.emitter import Place
-from ptxlab.builder.values import F32, F64, Const
+from ptxlab.builder.ir import folding, rules
+from ptxlab.builder.ir.emitter import Place
+from ptxlab.builder.ir.values import F32, F64, Const
 from ptxlab.ptx import parser, tree
 
 

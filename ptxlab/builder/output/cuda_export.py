@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from ptxlab.base.errors import BackendError
 from ptxlab.base.info import KernelInfo
-from ptxlab.builder import cuda_names, templates
 from ptxlab.builder.builtins.output import PRINT_BUFFER, STRING_PREFIX
-from ptxlab.builder.emitter import LOWEST_TARGET
+from ptxlab.builder.ir import templates
+from ptxlab.builder.ir.emitter import LOWEST_TARGET
+from ptxlab.builder.output import cuda_names
 from ptxlab.ptx import flow, header, parser, printer, table, tree
 from ptxlab.ptx.types import TYPES, Type
 

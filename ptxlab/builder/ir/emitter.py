@@ -10,8 +10,9 @@ from functools import cache
 from typing import NamedTuple, TypeAlias
 
 from ptxlab.base.errors import CompileError
-from ptxlab.builder import limits, rules
-from ptxlab.builder.values import PRED, Array, Const, Element, Reg, Register, Scalar
+from ptxlab.builder import limits
+from ptxlab.builder.ir import rules
+from ptxlab.builder.ir.values import PRED, Array, Const, Element, Reg, Register, Scalar
 from ptxlab.ptx import table, tree
 from ptxlab.ptx.types import Type
 

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 from ptxlab.base.errors import CompileError
 from ptxlab.builder import limits
-from ptxlab.builder.context import Context
-from ptxlab.builder.emitter import Place, Scope
-from ptxlab.builder.syntax import Node
-from ptxlab.builder.values import Scalar, Value, Want, scalar
+from ptxlab.builder.ir.emitter import Place, Scope
+from ptxlab.builder.ir.values import Scalar, Value, Want, scalar
+from ptxlab.builder.lower.context import Context
+from ptxlab.builder.syntax.source import Node
 
 _Handler = TypeVar("_Handler", bound=Callable[..., Any])
 _HANDLERS: dict[type[ast.AST], Callable[..., Any]] = {}

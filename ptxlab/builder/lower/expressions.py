@@ -6,12 +6,10 @@ import ast
 import math
 
 from ptxlab.base.errors import CompileError, did_you_mean
-from ptxlab.builder import arithmetic, folding, hints, limits, memory, rules
-from ptxlab.builder.context import Context
-from ptxlab.builder.conversions import convert, typed
-from ptxlab.builder.dispatch import at, constant, evaluate, lowers, number
-from ptxlab.builder.syntax import dotted_name
-from ptxlab.builder.values import (
+from ptxlab.builder import limits
+from ptxlab.builder.ir import arithmetic, folding, rules
+from ptxlab.builder.ir.conversions import convert, typed
+from ptxlab.builder.ir.values import (
     HALF_OF,
     Array,
     Const,
@@ -26,6 +24,11 @@ from ptxlab.builder.values import (
     plain_text,
     whole_number,
 )
+from ptxlab.builder.lower import memory
+from ptxlab.builder.lower.context import Context
+from ptxlab.builder.lower.dispatch import at, constant, evaluate, lowers, number
+from ptxlab.builder.syntax import hints
+from ptxlab.builder.syntax.source import dotted_name
 from ptxlab.ptx import table
 from ptxlab.ptx.special import SPECIAL_REGISTERS
 from ptxlab.ptx.types import Type

@@ -8,7 +8,8 @@ import re
 import warnings
 
 from ptxlab.base.errors import CompileError
-from ptxlab.builder import hints, limits
+from ptxlab.builder import limits
+from ptxlab.builder.syntax import hints
 
 # Strings and comments are matched only so that the other two are not looked for inside them.
 _TOKENS = re.compile(

@@ -11,11 +11,12 @@ from typing import TypeAlias
 import numpy as np
 
 from ptxlab.base.errors import CompileError, CompileWarning
-from ptxlab.builder import folding, limits
-from ptxlab.builder.emitter import Emitter, Gap, Label
-from ptxlab.builder.syntax import Source
-from ptxlab.builder.usage import Usage
-from ptxlab.builder.values import LANGUAGE_TYPES, Array, Const, Reg, Value, Want
+from ptxlab.builder import limits
+from ptxlab.builder.ir import folding
+from ptxlab.builder.ir.emitter import Emitter, Gap, Label
+from ptxlab.builder.ir.values import LANGUAGE_TYPES, Array, Const, Reg, Value, Want
+from ptxlab.builder.syntax.source import Source
+from ptxlab.builder.syntax.usage import Usage
 from ptxlab.ptx.types import Type
 
 

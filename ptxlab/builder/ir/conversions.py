@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 
 from ptxlab.base.errors import CompileError
-from ptxlab.builder import folding, rules
-from ptxlab.builder.emitter import Emitter, move_type
-from ptxlab.builder.values import B32, BF16, F32, F64, HALF_OF, PRED, S32, U16, Const, Reg, Scalar
+from ptxlab.builder.ir import folding, rules
+from ptxlab.builder.ir.emitter import Emitter, move_type
+from ptxlab.builder.ir.values import B32, BF16, F32, F64, HALF_OF, PRED, S32, U16, Const, Reg, Scalar
 from ptxlab.ptx.types import TYPES, Type
 
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from ptxlab.builder import arithmetic, rules
-from ptxlab.builder.context import Context
-from ptxlab.builder.conversions import convert
-from ptxlab.builder.emitter import Memory, Op, registers
-from ptxlab.builder.values import PRED, S32, S64, U8, U64, Array, Const, Element, Reg, Scalar
+from ptxlab.builder.ir import arithmetic, rules
+from ptxlab.builder.ir.conversions import convert
+from ptxlab.builder.ir.emitter import Memory, Op, registers
+from ptxlab.builder.ir.values import PRED, S32, S64, U8, U64, Array, Const, Element, Reg, Scalar
+from ptxlab.builder.lower.context import Context
 from ptxlab.ptx.types import Type
 
 

@@ -12,16 +12,18 @@ import numpy as np
 
 from ptxlab.base.errors import ArgumentError, CompileError, did_you_mean
 from ptxlab.base.info import Param
-from ptxlab.builder import arithmetic, memory, usage
-from ptxlab.builder.coalescing import own
-from ptxlab.builder.context import Context, from_python, is_constant, to_python
-from ptxlab.builder.conversions import convert, typed
-from ptxlab.builder.dispatch import at, evaluate, number
-from ptxlab.builder.emitter import Memory
-from ptxlab.builder.helpers import declared_parameters, is_const
+from ptxlab.builder.ir import arithmetic
+from ptxlab.builder.ir.coalescing import own
+from ptxlab.builder.ir.conversions import convert, typed
+from ptxlab.builder.ir.emitter import Memory
+from ptxlab.builder.ir.symbols import Symbols
+from ptxlab.builder.ir.values import PRED, U8, U64, Array, Const, Reg, Scalar, Value, describe, whole_number
 from ptxlab.builder.limits import LimitError
-from ptxlab.builder.symbols import Symbols
-from ptxlab.builder.values import PRED, U8, U64, Array, Const, Reg, Scalar, Value, describe, whole_number
+from ptxlab.builder.lower import memory
+from ptxlab.builder.lower.context import Context, from_python, is_constant, to_python
+from ptxlab.builder.lower.dispatch import at, evaluate, number
+from ptxlab.builder.lower.helpers import declared_parameters, is_const
+from ptxlab.builder.syntax import usage
 from ptxlab.ptx.types import Type
 
 _EXTENT_FUNCTIONS = ("cdiv", "min", "max", "abs")

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ptxlab.builder.emitter import Code, Emitter, Label, Op, registers
-from ptxlab.builder.values import Reg, Register, Scalar
+from ptxlab.builder.ir.emitter import Code, Emitter, Label, Op, registers
+from ptxlab.builder.ir.values import Reg, Register, Scalar
 
 
 def put(out: Emitter, target: Reg, value: Scalar, since: int) -> None:

@@ -9,8 +9,9 @@ from collections.abc import Callable
 from typing import Any
 
 from ptxlab.base.errors import CompileError
-from ptxlab.builder import limits, rules
-from ptxlab.builder.values import HALF_OF, PRED, Const
+from ptxlab.builder import limits
+from ptxlab.builder.ir import rules
+from ptxlab.builder.ir.values import HALF_OF, PRED, Const
 from ptxlab.ptx.types import Type
 
 # Bits of precision, and the power of two at which the type overflows.

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ptxlab.base.errors import CompileError
-from ptxlab.builder import rules
-from ptxlab.builder.coalescing import own, put
-from ptxlab.builder.context import Context, Storage, Unreadable, is_constant
-from ptxlab.builder.conversions import coerce, convert, typed
-from ptxlab.builder.emitter import registers
-from ptxlab.builder.values import (
+from ptxlab.builder.ir import rules
+from ptxlab.builder.ir.coalescing import own, put
+from ptxlab.builder.ir.conversions import coerce, convert, typed
+from ptxlab.builder.ir.emitter import registers
+from ptxlab.builder.ir.values import (
     Array,
     Const,
     Intrinsic,
@@ -25,6 +24,7 @@ from ptxlab.builder.values import (
     known_value,
     scalar,
 )
+from ptxlab.builder.lower.context import Context, Storage, Unreadable, is_constant
 from ptxlab.ptx.types import Type
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import ast
 
 from ptxlab.base.errors import CompileError
-from ptxlab.builder import conditions
-from ptxlab.builder.context import Context, Flow, merge
-from ptxlab.builder.dispatch import at, evaluate, lowers, run
-from ptxlab.builder.emitter import STRAIGHT_LINE, Gap, Label, Test, registers
-from ptxlab.builder.values import Array, Intrinsic
+from ptxlab.builder.ir.emitter import STRAIGHT_LINE, Gap, Label, Test, registers
+from ptxlab.builder.ir.values import Array, Intrinsic
+from ptxlab.builder.lower import conditions
+from ptxlab.builder.lower.context import Context, Flow, merge
+from ptxlab.builder.lower.dispatch import at, evaluate, lowers, run
 
 
 @lowers(ast.Pass)

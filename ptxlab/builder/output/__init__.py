@@ -1,0 +1,1 @@
+"""What was emitted as PTX text, and that PTX as CUDA C++."""
