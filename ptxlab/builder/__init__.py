@@ -1,4 +1,7 @@
-"""The builder language: Python syntax, lowered to PTX."""
+"""The builder language: Python syntax, lowered to PTX.
+
+Its stages are `syntax`, `ir`, `lower`, `builtins` and `output`. Each imports only those before it.
+"""
 
 from __future__ import annotations
 

@@ -9,11 +9,11 @@ from ptxlab.base.errors import CompileError
 from ptxlab.base.info import KernelInfo
 from ptxlab.builder.builtins import BUILTINS
 from ptxlab.builder.ir.conversions import coerce
-from ptxlab.builder.ir.emitter import LOWEST_TARGET, Op
+from ptxlab.builder.ir.emitter import LOWEST_TARGET, IrOp
 from ptxlab.builder.ir.symbols import Symbols
 from ptxlab.builder.ir.values import Text, Value, scalar
 from ptxlab.builder.lower import assignment, instructions, loops, parameters, statements  # noqa: F401 (they register)
-from ptxlab.builder.lower.context import Context, Frame, is_constant
+from ptxlab.builder.lower.context import InlineFrame, Lowering, is_constant
 from ptxlab.builder.lower.dispatch import at, evaluate, run, unsupported
 from ptxlab.builder.lower.helpers import Helper, is_const
 from ptxlab.builder.output.writer import END, write
@@ -25,25 +25,25 @@ from ptxlab.ptx import header
 def lower(
     source: Source, arch: str | None, names: Mapping[str, object], consts: Mapping[str, object]
 ) -> tuple[str, KernelInfo]:
-    ctx = Context(
+    ctx = Lowering(
         _target(arch),
         source=source,
         notebook=names,
         builtins=BUILTINS,
         instruction=instructions.find,
-        frame=Frame(Usage([])),
+        frame=InlineFrame(Usage([])),
     )
     kernel = _top_level(ctx)
     symbols = Symbols()
     entry = symbols.claim(kernel.name)
-    ctx.frame = Frame(kernel.usage)
+    ctx.frame = InlineFrame(kernel.usage)
     ctx.inlining.append(kernel.name)
     ctx.kernel_names = {*kernel.usage.assignments, *(parameter.arg for parameter, _ in kernel.parameters)}
     with at(ctx, kernel.function):
         declared = parameters.bind(ctx, kernel.function, consts, symbols)
         run(ctx, kernel.function.body)
         last = ctx.code[-1] if ctx.code else None
-        if not (isinstance(last, Op) and last.mnemonic == "ret" and not last.guard):
+        if not (isinstance(last, IrOp) and last.mnemonic == "ret" and not last.guard):
             ctx.place = ctx.place._replace(note=END)
             ctx.do("ret")
     return write(ctx, kernel.name, entry, declared, symbols, arch)
@@ -58,7 +58,7 @@ def _target(arch: str | None) -> int | None:
     return header.target_number(arch)
 
 
-def _top_level(ctx: Context) -> Helper:
+def _top_level(ctx: Lowering) -> Helper:
     """Fill `ctx.cell`, and return the kernel."""
     kernel = None
     for node in ctx.source.tree.body:
@@ -91,7 +91,7 @@ def _top_level(ctx: Context) -> Helper:
     return kernel
 
 
-def _refuse_late_helper(ctx: Context, last: Helper) -> None:
+def _refuse_late_helper(ctx: Lowering, last: Helper) -> None:
     for each in ctx.cell.values():
         if isinstance(each, Helper) and each.name not in last.usage.read and last.name not in ctx.builtins:
             calls = (node.func for node in ast.walk(each.function) if isinstance(node, ast.Call))
@@ -100,10 +100,10 @@ def _refuse_late_helper(ctx: Context, last: Helper) -> None:
                 raise ctx.source.error(message, last.function)
 
 
-def _constant(ctx: Context, node: ast.expr) -> Value:
+def _constant(ctx: Lowering, node: ast.expr) -> Value:
     with at(ctx, node), ctx.capture() as code:
         value = evaluate(ctx, node)
-        if any(isinstance(item, Op) for item in code) or not (is_constant(value) or isinstance(value, Text)):
+        if any(isinstance(item, IrOp) for item in code) or not (is_constant(value) or isinstance(value, Text)):
             raise CompileError(
                 "outside a `def`, a name is for a number, a type or a tuple known at compile time; "
                 "move this line into the kernel"
@@ -111,7 +111,7 @@ def _constant(ctx: Context, node: ast.expr) -> Value:
     return value
 
 
-def _define(ctx: Context, target: ast.expr, value: Value) -> None:
+def _define(ctx: Lowering, target: ast.expr, value: Value) -> None:
     for name, part in assignment.pairs(ctx, target, value):
         if not isinstance(name, ast.Name):
             raise ctx.source.error("outside a `def`, only a name can be assigned to", name)

@@ -8,10 +8,10 @@ from ptxlab.base.errors import CompileError
 from ptxlab.builder import limits
 from ptxlab.builder.builtins.registry import Constant, builtin
 from ptxlab.builder.ir.conversions import typed
-from ptxlab.builder.ir.emitter import Op
-from ptxlab.builder.ir.values import Array, Const, Element, Scalar, Value, describe, whole_number
+from ptxlab.builder.ir.emitter import IrOp
+from ptxlab.builder.ir.values import ArrayRef, Const, ElementRef, Scalar, Value, describe, whole_number
 from ptxlab.builder.lower import memory
-from ptxlab.builder.lower.context import Context, Frame
+from ptxlab.builder.lower.context import InlineFrame, Lowering
 from ptxlab.builder.lower.dispatch import evaluate
 from ptxlab.builder.lower.variables import leaves
 from ptxlab.builder.syntax.usage import Usage
@@ -21,8 +21,8 @@ _LARGEST_ALIGNMENT = 1 << 15
 
 
 @builtin("shared")
-def _shared(ctx: Context, T: Type, *extents: Constant, align: int = 16) -> Array:
-    array = _declare(ctx, Array("shared", T, _shape(extents) or (None,), align=align))
+def _shared(ctx: Lowering, T: Type, *extents: Constant, align: int = 16) -> ArrayRef:
+    array = _declare(ctx, ArrayRef("shared", T, _shape(extents) or (None,), align=align))
     if (size := _bytes_in(ctx, "shared")) > limits.SHARED_BYTES:
         raise CompileError(
             f"the shared arrays take {size:,} bytes, but the limit is {limits.SHARED_BYTES:,} (48 KB); "
@@ -32,10 +32,10 @@ def _shared(ctx: Context, T: Type, *extents: Constant, align: int = 16) -> Array
 
 
 @builtin("local")
-def _local(ctx: Context, T: Type, *extents: Constant, align: int = 16) -> Array:
+def _local(ctx: Lowering, T: Type, *extents: Constant, align: int = 16) -> ArrayRef:
     if not extents:
         raise CompileError(f"a local array needs an extent: `local({T}, 8)`")
-    array = _declare(ctx, Array("local", T, _shape(extents), align=align))
+    array = _declare(ctx, ArrayRef("local", T, _shape(extents), align=align))
     if (size := _bytes_in(ctx, "local")) > limits.LOCAL_BYTES:
         raise CompileError(f"the local arrays take {size:,} bytes, but a thread has {limits.LOCAL_BYTES:,} (512 KB)")
     return array
@@ -48,7 +48,7 @@ def _shape(extents: tuple[Value, ...]) -> tuple[Scalar, ...]:
     return tuple(typed(Const(size)) for size in sizes)
 
 
-def _declare(ctx: Context, array: Array) -> Array:
+def _declare(ctx: Lowering, array: ArrayRef) -> ArrayRef:
     if array.align.bit_count() != 1 or not array.type.size <= array.align <= _LARGEST_ALIGNMENT:
         raise CompileError(
             f"`align` is a power of two from {array.type.size}, the size of {array.type}, to {_LARGEST_ALIGNMENT}"
@@ -59,7 +59,7 @@ def _declare(ctx: Context, array: Array) -> Array:
     return array
 
 
-def _bytes_in(ctx: Context, space: str) -> int:
+def _bytes_in(ctx: Lowering, space: str) -> int:
     total = 0
     for array in ctx.arrays:
         if array.space == space and array.extents != (None,):
@@ -69,30 +69,26 @@ def _bytes_in(ctx: Context, space: str) -> int:
 
 
 @builtin("len")
-def _len(ctx: Context, x: Value) -> Value:
+def _len(ctx: Lowering, x: Value) -> Value:
     if isinstance(x, tuple):
         return Const(len(x))
-    if not isinstance(x, Array):
+    if not isinstance(x, ArrayRef):
         raise CompileError(f"`len` takes an array or a tuple, but this is {describe(x)}")
     first = x.extents[0]
     if first:
         return Const(first.value) if isinstance(first, Const) else first
     if not x.length:
         raise CompileError(f"`{x.name}` declares no extent, so `len` cannot tell; pass its length as a parameter")
-    caller, ctx.frame = ctx.frame, Frame(Usage([]), dict(ctx.parameters))
-    try:
-        with ctx.capture() as code:
-            length = evaluate(ctx, x.length)
-    finally:
-        ctx.frame = caller
+    with ctx.setting("frame", InlineFrame(Usage([]), dict(ctx.parameters))), ctx.capture() as code:
+        length = evaluate(ctx, x.length)
     for op in code:
-        if isinstance(op, Op):
+        if isinstance(op, IrOp):
             op.place = ctx.place  # the call's, not the declaration's
     ctx.code += code
     return length
 
 
 @builtin("addr")
-def _addr(ctx: Context, element: Element) -> Value:
+def _addr(ctx: Lowering, element: ElementRef) -> Value:
     element.array.uses.add("address_taken")
     return memory.pointer_to(ctx, memory.locate(ctx, element))

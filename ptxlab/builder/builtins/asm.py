@@ -9,8 +9,8 @@ from ptxlab.builder.builtins.registry import builtin
 from ptxlab.builder.ir import templates
 from ptxlab.builder.ir.conversions import typed
 from ptxlab.builder.ir.emitter import placeholder
-from ptxlab.builder.ir.values import F32, F64, Array, Const, Reg, Value, describe
-from ptxlab.builder.lower.context import Context
+from ptxlab.builder.ir.values import F32, F64, ArrayRef, Const, Reg, Value, describe
+from ptxlab.builder.lower.context import Lowering
 from ptxlab.ptx import flow, printer, table, tree
 from ptxlab.ptx.tokens import without_comments
 from ptxlab.ptx.types import Type
@@ -24,7 +24,7 @@ _FLOAT = re.compile(r"\0([^\0]*)\0")
 
 
 @builtin("asm")
-def _asm(ctx: Context, template: str, *inputs: Value, out: Value | list[Value] = ()) -> Value:
+def _asm(ctx: Lowering, template: str, *inputs: Value, out: Value | list[Value] = ()) -> Value:
     ctx.has_user_ptx = True
     results = [_result(ctx, each) for each in (out if isinstance(out, list) else [] if out == () else [out])]
     registers: list[Reg] = []
@@ -38,7 +38,7 @@ def _asm(ctx: Context, template: str, *inputs: Value, out: Value | list[Value] =
     return (tuple(results) or None) if isinstance(out, list) else results[0] if results else None
 
 
-def _result(ctx: Context, type_: Value) -> Value:
+def _result(ctx: Lowering, type_: Value) -> Value:
     if isinstance(type_, tuple) and type_ and all(isinstance(item, Type) for item in type_):
         return tuple(_result(ctx, item) for item in type_)
     if not isinstance(type_, Type):
@@ -48,11 +48,11 @@ def _result(ctx: Context, type_: Value) -> Value:
     return ctx.new(type_)
 
 
-def _text(ctx: Context, value: Value, registers: list[Reg]) -> str:
+def _text(ctx: Lowering, value: Value, registers: list[Reg]) -> str:
     """How an operand is written. Its registers are added to `registers`."""
     if isinstance(value, tuple):
         return "{" + ", ".join(_text(ctx, item, registers) for item in value) + "}"
-    if isinstance(value, Array):
+    if isinstance(value, ArrayRef):
         raise CompileError(f"an array is not an operand; pass an address: `addr({value.name}[0])`")
     if not isinstance(value, Const | Reg):
         raise CompileError(f"an operand of `asm` is a number or a tuple of numbers, but this is {describe(value)}")
@@ -109,7 +109,7 @@ def _parse(text: str) -> list[tree.Statement]:
     return body if all(isinstance(each, tree.Instruction | tree.Scope) for each in body) else [tree.Scope(body)]
 
 
-def _review(ctx: Context, body: list[tree.Statement], inputs: set[str]) -> None:
+def _review(ctx: Lowering, body: list[tree.Statement], inputs: set[str]) -> None:
     statements = list(tree.walk(body))
     declared = {each.name for each in statements if isinstance(each, tree.Variable)}
     for instruction in (each for each in statements if isinstance(each, tree.Instruction)):
@@ -127,5 +127,5 @@ def _review(ctx: Context, body: list[tree.Statement], inputs: set[str]) -> None:
                     f"the template uses `%{name.removeprefix(_RENAMED)}` without declaring it; "
                     "pass the kernel's values as operands, `$0` and so on"
                 )
-            if isinstance(array := ctx.parameters.get(name), Array):
+            if isinstance(array := ctx.parameters.get(name), ArrayRef):
                 array.uses.add("address_taken")

@@ -10,10 +10,10 @@ from ptxlab.builder.builtins.registry import builtin
 from ptxlab.builder.builtins.threads import checked_scope, one_of
 from ptxlab.builder.ir import arithmetic, rules
 from ptxlab.builder.ir.conversions import coerce, convert
-from ptxlab.builder.ir.emitter import Label, Memory, Test
-from ptxlab.builder.ir.values import PRED, S32, U8, U32, U64, Element, Reg, Scalar
+from ptxlab.builder.ir.emitter import IrLabel, MemRef, Test
+from ptxlab.builder.ir.values import PRED, S32, U8, U32, U64, ElementRef, Reg, Scalar
 from ptxlab.builder.lower import memory
-from ptxlab.builder.lower.context import Context
+from ptxlab.builder.lower.context import Lowering
 from ptxlab.ptx.types import Type
 
 _ORDERS = ("relaxed", "acquire", "release", "acq_rel")
@@ -25,26 +25,26 @@ _ON_INTEGERS = ("and", "or", "xor", "cas")
 class _Target:
     """The element that one atomic works on."""
 
-    ctx: Context
-    element: Element
-    address: Memory
+    ctx: Lowering
+    element: ElementRef
+    address: MemRef
     type: Type  # the array's, but u8 for a pred
     order: str
     scope: str
 
-    def atom(self, operation: str, result: Reg, *operands: Scalar, word: Memory | None = None) -> None:
+    def atom(self, operation: str, result: Reg, *operands: Scalar, word: MemRef | None = None) -> None:
         """PTX's defaults, relaxed at the scope of the GPU, are left unwritten."""
         semantics = "" if (self.order, self.scope) == ("relaxed", "gpu") else f".{self.order}.{self.scope}"
         self.access(f"atom{semantics}.{self.element.array.space}.{operation}", result, *operands, word=word)
 
-    def access(self, mnemonic: str, result: Reg, *operands: Scalar, word: Memory | None) -> None:
+    def access(self, mnemonic: str, result: Reg, *operands: Scalar, word: MemRef | None) -> None:
         op = self.ctx.emit(mnemonic, (result,), word or self.address, *operands)
         memory.record(self.ctx, op, self.element, "atomic")
         if word and isinstance(self.address.base, Reg):
             op.narrow = self.address.base
 
 
-def _check(name: str, element: Element, order: str, scope: str, orders: tuple[str, ...] = _ORDERS) -> str:
+def _check(name: str, element: ElementRef, order: str, scope: str, orders: tuple[str, ...] = _ORDERS) -> str:
     """The modifiers for this order and scope."""
     array = element.array
     if array.space == "local":
@@ -61,19 +61,19 @@ def _check(name: str, element: Element, order: str, scope: str, orders: tuple[st
     return f".{one_of(order, orders, f'`order` of `atomic_{name}`')}.{checked_scope(scope)}"
 
 
-def _operand(ctx: Context, element: Element, value: Scalar) -> Scalar:
+def _operand(ctx: Lowering, element: ElementRef, value: Scalar) -> Scalar:
     array = element.array
     value = coerce(ctx, value, array.type, f"`{array.name}`", "v")
     return convert(ctx, value, U8) if array.type is PRED else value
 
 
-def _target(ctx: Context, element: Element, order: str, scope: str) -> _Target:
+def _target(ctx: Lowering, element: ElementRef, order: str, scope: str) -> _Target:
     type_ = U8 if element.array.type is PRED else element.array.type
     return _Target(ctx, element, memory.locate(ctx, element), type_, order, scope)
 
 
 def _update(
-    ctx: Context, name: str, element: Element, v: Scalar, *, order: str = "relaxed", scope: str = "gpu"
+    ctx: Lowering, name: str, element: ElementRef, v: Scalar, *, order: str = "relaxed", scope: str = "gpu"
 ) -> Scalar:
     _check(name, element, order, scope)
     v = _operand(ctx, element, v)
@@ -91,7 +91,7 @@ for _name in (*_SYMBOLS, "exch"):
     builtin(f"atomic_{_name}", _name)(_update)
 
 
-def _native(ctx: Context, name: str, type_: Type) -> str | None:
+def _native(ctx: Lowering, name: str, type_: Type) -> str | None:
     """The end of the `atom` instruction that does this, if the target has one."""
     if name in ("and", "or", "xor", "exch"):
         operation = f"{name}.b{type_.bits}"
@@ -106,7 +106,7 @@ def _native(ctx: Context, name: str, type_: Type) -> str | None:
 
 @builtin("atomic_cas")
 def _compare_and_swap(
-    ctx: Context, element: Element, expected: Scalar, new: Scalar, *, order: str = "relaxed", scope: str = "gpu"
+    ctx: Lowering, element: ElementRef, expected: Scalar, new: Scalar, *, order: str = "relaxed", scope: str = "gpu"
 ) -> Scalar:
     _check("cas", element, order, scope)
     expected, new = _operand(ctx, element, expected), _operand(ctx, element, new)
@@ -126,8 +126,8 @@ def _loop(target: _Target, name: str, update: Callable[[Scalar], Scalar]) -> Sca
         return _retry(target, name, type_, lambda old: convert(ctx, update(old), type_))
     # There is no 8-bit `cas`: swap the whole word, with the other three bytes as they were.
     byte = memory.pointer_to(ctx, target.address)
-    target.address = Memory(byte)
-    word = Memory(ctx.compute("and.b64", U64, byte, -4))
+    target.address = MemRef(byte)
+    word = MemRef(ctx.compute("and.b64", U64, byte, -4))
     shift = ctx.compute("shl.b32", U32, ctx.compute("and.b32", U32, convert(ctx, byte, U32), 3), 3)
 
     def field(whole: Scalar) -> Reg:
@@ -140,13 +140,13 @@ def _loop(target: _Target, name: str, update: Callable[[Scalar], Scalar]) -> Sca
 
 
 def _retry(
-    target: _Target, name: str, type_: Type, update: Callable[[Scalar], Scalar], word: Memory | None = None
+    target: _Target, name: str, type_: Type, update: Callable[[Scalar], Scalar], word: MemRef | None = None
 ) -> Reg:
     """Offer `update(old)` until no other thread came between. Bits are compared, so a NaN cannot keep it going."""
     ctx, old = target.ctx, target.ctx.new(type_)
     space = target.element.array.space
     target.access(f"ld.relaxed.{target.scope}.{space}.{memory.stored_type(type_)}", old, word=word)
-    again = Label(ctx.construct(f"atomic_{name}"))
+    again = IrLabel(ctx.construct(f"atomic_{name}"))
     ctx.label(again)
     assumed = ctx.copy(old)
     target.atom(f"cas.b{type_.bits}", old, assumed, update(assumed), word=word)
@@ -155,11 +155,11 @@ def _retry(
 
 
 @builtin("atomic_load")
-def _load(ctx: Context, element: Element, *, order: str = "relaxed", scope: str = "gpu") -> Scalar:
+def _load(ctx: Lowering, element: ElementRef, *, order: str = "relaxed", scope: str = "gpu") -> Scalar:
     return memory.load(ctx, element, semantics=_check("load", element, order, scope, ("relaxed", "acquire")))
 
 
 @builtin("atomic_store")
-def _store(ctx: Context, element: Element, v: Scalar, *, order: str = "relaxed", scope: str = "gpu") -> None:
+def _store(ctx: Lowering, element: ElementRef, v: Scalar, *, order: str = "relaxed", scope: str = "gpu") -> None:
     semantics = _check("store", element, order, scope, ("relaxed", "release"))
     memory.store(ctx, element, coerce(ctx, v, element.array.type, f"`{element.array.name}`", "v"), semantics=semantics)

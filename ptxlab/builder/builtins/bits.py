@@ -6,19 +6,19 @@ from ptxlab.base.errors import CompileError
 from ptxlab.builder.builtins.registry import builtin
 from ptxlab.builder.ir import conversions, rules
 from ptxlab.builder.ir.values import HALF_OF, Const, Scalar, Value
-from ptxlab.builder.lower.context import Context
+from ptxlab.builder.lower.context import Lowering
 from ptxlab.ptx.types import TYPES, Type
 
 _PAIR_OF = {half: pair for pair, half in HALF_OF.items()}
 
 
 @builtin("bitcast")
-def _bitcast(ctx: Context, T: Type, v: Scalar) -> Scalar:
+def _bitcast(ctx: Lowering, T: Type, v: Scalar) -> Scalar:
     return conversions.bitcast(ctx, v, T)
 
 
 @builtin("pack")
-def _pack(ctx: Context, lo: Scalar, hi: Scalar) -> Scalar:
+def _pack(ctx: Lowering, lo: Scalar, hi: Scalar) -> Scalar:
     lo, hi = _like(ctx, lo, hi), _like(ctx, hi, lo)
     low, high = rules.type_of(lo), rules.type_of(hi)
     if low.bits != high.bits or low.bits not in (8, 16, 32):
@@ -27,14 +27,14 @@ def _pack(ctx: Context, lo: Scalar, hi: Scalar) -> Scalar:
     return conversions.join(ctx, lo, hi, whole)
 
 
-def _like(ctx: Context, value: Scalar, other: Scalar) -> Scalar:
+def _like(ctx: Lowering, value: Scalar, other: Scalar) -> Scalar:
     if isinstance(value, Const) and not value.type and other.type and rules.literal_takes(value, other.type):
         return conversions.convert(ctx, value, other.type)
     return conversions.typed(value)
 
 
 @builtin("unpack")
-def _unpack(ctx: Context, v: Scalar, T: Type) -> Value:
+def _unpack(ctx: Lowering, v: Scalar, T: Type) -> Value:
     if isinstance(v, Const) and not v.type and 8 <= T.bits <= 32:
         v = conversions.bitcast(ctx, v, TYPES[f"b{2 * T.bits}"])
     whole = rules.type_of(v)

@@ -11,7 +11,7 @@ from ptxlab.builder.builtins.registry import BUILTINS, builtin
 from ptxlab.builder.ir import arithmetic, folding, rules
 from ptxlab.builder.ir.conversions import convert, halves, join, typed
 from ptxlab.builder.ir.values import F32, F64, HALF_OF, S32, Const, Scalar, Value, is_nonnegative, scalar
-from ptxlab.builder.lower.context import Context
+from ptxlab.builder.lower.context import Lowering
 
 BUILTINS.update(inf=Const(math.inf), nan=Const(math.nan))
 
@@ -31,7 +31,7 @@ _APPROXIMATIONS: dict[str, tuple[str, float, float, Callable[[float], float]]] =
 
 @builtin("min", "min")
 @builtin("max", "max")
-def _extreme(ctx: Context, name: str, *values: Value) -> Scalar:
+def _extreme(ctx: Lowering, name: str, *values: Value) -> Scalar:
     if len(values) == 1 and isinstance(values[0], tuple) and values[0]:
         values = values[0]
     elif len(values) < 2:
@@ -40,7 +40,7 @@ def _extreme(ctx: Context, name: str, *values: Value) -> Scalar:
 
 
 @builtin("abs")
-def _abs(ctx: Context, x: Scalar) -> Scalar:
+def _abs(ctx: Lowering, x: Scalar) -> Scalar:
     x = arithmetic.widen(ctx, x)
     if isinstance(x, Const) and x.type not in HALF_OF:
         return folding.result(abs(x.value), x.type)
@@ -49,7 +49,7 @@ def _abs(ctx: Context, x: Scalar) -> Scalar:
 
 
 @builtin("fma")
-def _fma(ctx: Context, a: Scalar, b: Scalar, c: Scalar) -> Scalar:
+def _fma(ctx: Lowering, a: Scalar, b: Scalar, c: Scalar) -> Scalar:
     type_ = rules.common_type(a, b, c)
     operands = [convert(ctx, value, type_) for value in (a, b, c)]
     if type_.is_integer:
@@ -65,13 +65,13 @@ def _fold(function: Callable[[float], float], x: Scalar) -> Const | None:
         return None
 
 
-def _as_float(ctx: Context, x: Scalar) -> Scalar:
+def _as_float(ctx: Lowering, x: Scalar) -> Scalar:
     return convert(ctx, x, rules.common_type(x, Const(1.0)))
 
 
 @builtin("sqrt", "sqrt.rn", math.sqrt)
 @builtin("rsqrt", "rsqrt.approx", lambda x: 1 / math.sqrt(x))
-def _root(ctx: Context, stem: str, function: Callable[[float], float], x: Scalar) -> Scalar:
+def _root(ctx: Lowering, stem: str, function: Callable[[float], float], x: Scalar) -> Scalar:
     if folded := _fold(function, x):
         return folded
     x = _as_float(ctx, x)
@@ -80,7 +80,7 @@ def _root(ctx: Context, stem: str, function: Callable[[float], float], x: Scalar
 
 @builtin("floor", "rmi", math.floor)
 @builtin("ceil", "rpi", math.ceil)
-def _whole(ctx: Context, rounding: str, function: Callable[[float], int], x: Scalar) -> Scalar:
+def _whole(ctx: Lowering, rounding: str, function: Callable[[float], int], x: Scalar) -> Scalar:
     if not arithmetic.is_float(x):
         return x
     if isinstance(x, Const) and x.type not in HALF_OF:
@@ -93,7 +93,7 @@ def _whole(ctx: Context, rounding: str, function: Callable[[float], int], x: Sca
     return convert(ctx, ctx.compute(f"cvt.{rounding}.{through}.{through}", through, convert(ctx, x, through)), type_)
 
 
-def _approximate(ctx: Context, name: str, x: Scalar) -> Scalar:
+def _approximate(ctx: Lowering, name: str, x: Scalar) -> Scalar:
     opcode, before, after, function = _APPROXIMATIONS[name]
     if folded := _fold(function, x):
         return folded
@@ -108,7 +108,7 @@ def _approximate(ctx: Context, name: str, x: Scalar) -> Scalar:
     return convert(ctx, _scale(ctx, ctx.compute(f"{opcode}.approx.f32", F32, x), after), type_)
 
 
-def _scale(ctx: Context, x: Scalar, factor: float) -> Scalar:
+def _scale(ctx: Lowering, x: Scalar, factor: float) -> Scalar:
     return x if factor == 1 else arithmetic.binary(ctx, "*", x, Const(factor))
 
 
@@ -117,7 +117,7 @@ for _name in _APPROXIMATIONS:
 
 
 @builtin("cdiv")
-def _cdiv(ctx: Context, a: Scalar, b: Scalar) -> Scalar:
+def _cdiv(ctx: Lowering, a: Scalar, b: Scalar) -> Scalar:
     """The quotient, plus one if it was rounded down. Unlike `(a + b - 1) // b`, this holds for any signs and sizes."""
     if arithmetic.is_float(a) or arithmetic.is_float(b):
         raise CompileError("`cdiv` is for integers; for floats write `ceil(a / b)`")
@@ -137,7 +137,7 @@ def _cdiv(ctx: Context, a: Scalar, b: Scalar) -> Scalar:
 
 @builtin("popc", "popc")
 @builtin("clz", "clz")
-def _count_bits(ctx: Context, opcode: str, x: Scalar) -> Scalar:
+def _count_bits(ctx: Lowering, opcode: str, x: Scalar) -> Scalar:
     if arithmetic.is_float(x):
         raise CompileError(f"`{opcode}` counts the bits of an integer; for a float's, take `bitcast(u32, x)`")
     x = arithmetic.widen(ctx, typed(x))

@@ -11,10 +11,10 @@ from ptxlab.builder import limits
 from ptxlab.builder.builtins.registry import builtin
 from ptxlab.builder.ir import arithmetic, rules, templates
 from ptxlab.builder.ir.conversions import convert, halves
-from ptxlab.builder.ir.emitter import Label, Memory, placeholder
-from ptxlab.builder.ir.values import F64, HALF_OF, U64, Array, Const, Reg, Scalar, Value, plain_text
+from ptxlab.builder.ir.emitter import IrLabel, MemRef, placeholder
+from ptxlab.builder.ir.values import F64, HALF_OF, U64, ArrayRef, Const, Reg, Scalar, Value, plain_text
 from ptxlab.builder.lower import conditions, memory
-from ptxlab.builder.lower.context import Context
+from ptxlab.builder.lower.context import Lowering
 from ptxlab.builder.lower.dispatch import at, constant, lowers
 from ptxlab.builder.lower.expressions import FLOAT_FORMATS, as_text
 
@@ -27,7 +27,7 @@ _FORMAT = re.compile(
 
 
 @builtin("print")
-def _print(ctx: Context, *values: Value, sep: str = " ", end: str = "\n") -> None:
+def _print(ctx: Lowering, *values: Value, sep: str = " ", end: str = "\n") -> None:
     parts = [part for value in values for part in (sep, *as_text(value).parts)][1:]
     pieces: list[str] = []
     arguments: list[Scalar] = []
@@ -39,7 +39,7 @@ def _print(ctx: Context, *values: Value, sep: str = " ", end: str = "\n") -> Non
     _call(ctx, "vprintf", {"format": _string(ctx, "".join(pieces)), "values": buffer}, result="status")
 
 
-def _conversion(ctx: Context, value: Reg, spec: str, arguments: list[Scalar]) -> str:
+def _conversion(ctx: Lowering, value: Reg, spec: str, arguments: list[Scalar]) -> str:
     """The `%` conversion for Python's `format(value, spec)`. What it consumes is added to `arguments`."""
     if value.type in HALF_OF:
         low, high = (_conversion(ctx, half, spec, arguments) for half in halves(ctx, value, HALF_OF[value.type]))
@@ -62,16 +62,16 @@ def _conversion(ctx: Context, value: Reg, spec: str, arguments: list[Scalar]) ->
     return start + "ll" * (type_.bits == 64) + letter
 
 
-def _argument_buffer(ctx: Context, arguments: list[Scalar]) -> Reg:
+def _argument_buffer(ctx: Lowering, arguments: list[Scalar]) -> Reg:
     """Store the values in local memory, each aligned to its size. Every `print` shares one buffer."""
     if ctx.print_buffer is None:
-        ctx.arrays.append(Array("local", U64, (Const(0),), PRINT_BUFFER, align=8))
+        ctx.arrays.append(ArrayRef("local", U64, (Const(0),), PRINT_BUFFER, align=8))
         ctx.print_buffer = ctx.arrays[-1]
     buffer, offset = ctx.print_buffer, 0
     for argument in arguments:
         type_ = rules.type_of(argument)
         offset += -offset % type_.size
-        ctx.do(f"st.local.{type_}", Memory(buffer, offset), argument)
+        ctx.do(f"st.local.{type_}", MemRef(buffer, offset), argument)
         offset += type_.size
     (room,) = buffer.extents
     assert isinstance(room, Const)
@@ -79,7 +79,7 @@ def _argument_buffer(ctx: Context, arguments: list[Scalar]) -> Reg:
     return ctx.compute("cvta.local.u64", U64, memory.base_register(ctx, buffer))
 
 
-def _string(ctx: Context, text: str) -> Reg:
+def _string(ctx: Lowering, text: str) -> Reg:
     """The generic address of a string in global memory."""
     if "\0" in text:
         raise CompileError("a string cannot hold a NUL character: the device would take it for the end")
@@ -90,7 +90,7 @@ def _string(ctx: Context, text: str) -> Reg:
     return ctx.compute("cvta.global.u64", U64, ctx.compute("mov.u64", U64, ctx.strings[text]))
 
 
-def _call(ctx: Context, function: str, arguments: dict[str, Reg | int], result: str | None = None) -> None:
+def _call(ctx: Lowering, function: str, arguments: dict[str, Reg | int], result: str | None = None) -> None:
     """A call by PTX's convention: each argument is stored to a `.param` variable.
 
     The `$` keeps those apart from the kernel's parameters, which ptxas does not let them hide.
@@ -109,7 +109,7 @@ def _call(ctx: Context, function: str, arguments: dict[str, Reg | int], result: 
 
 
 @lowers(ast.Assert)
-def _assert(ctx: Context, node: ast.Assert) -> None:
+def _assert(ctx: Lowering, node: ast.Assert) -> None:
     if isinstance(node.test, ast.Tuple):
         raise CompileError('leave out the brackets: `assert condition, "text"`')
     message = ctx.source.segment(node.test)
@@ -119,7 +119,7 @@ def _assert(ctx: Context, node: ast.Assert) -> None:
     holds = conditions.test(ctx, node.test)
     if holds is True:
         return
-    with nullcontext() if holds is False else conditions.only_if(ctx, ~holds, Label(f"{ctx.construct('assert')}_ok")):
+    with nullcontext() if holds is False else conditions.only_if(ctx, ~holds, IrLabel(f"{ctx.construct('assert')}_ok")):
         texts = {"message": message, "file": "cell", "function": ctx.inlining[-1]}
         where = {name: _string(ctx, text) for name, text in texts.items()}
         arguments: dict[str, Reg | int] = {"message": where["message"], "file": where["file"], "line": node.lineno}

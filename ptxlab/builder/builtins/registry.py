@@ -10,8 +10,8 @@ from functools import cache
 from typing import Any, TypeVar
 
 from ptxlab.base.errors import CompileError, did_you_mean
-from ptxlab.builder.ir.values import LANGUAGE_TYPES, Element, Intrinsic, Value, Want, describe, plain_text, whole_number
-from ptxlab.builder.lower.context import Context
+from ptxlab.builder.ir.values import LANGUAGE_TYPES, ElementRef, Value, Want, describe, plain_text, whole_number
+from ptxlab.builder.lower.context import Intrinsic, Lowering
 from ptxlab.builder.lower.dispatch import at, constant, evaluate, number
 from ptxlab.builder.lower.expressions import place
 from ptxlab.ptx.types import Type
@@ -27,7 +27,7 @@ class _Syntax(Intrinsic):
     def __init__(self, name: str, usage: str) -> None:
         self.name, self.usage = name, usage
 
-    def call(self, ctx: Context, node: ast.Call, want: Want) -> Value:
+    def call(self, ctx: Lowering, node: ast.Call, want: Want) -> Value:
         raise CompileError(f"`{self.name}` is only for `{self.usage}`")
 
 
@@ -39,14 +39,14 @@ BUILTINS: dict[str, Value] = {
 }
 
 
-def _element(ctx: Context, node: ast.expr, what: str) -> Element:
+def _element(ctx: Lowering, node: ast.expr, what: str) -> ElementRef:
     value = place(ctx, node)
-    if not isinstance(value, Element):
+    if not isinstance(value, ElementRef):
         raise CompileError(f"{what} must be an element of an array, such as `x[i]`, but this is {describe(value)}")
     return value
 
 
-def _type(ctx: Context, node: ast.expr, what: str) -> Type:
+def _type(ctx: Lowering, node: ast.expr, what: str) -> Type:
     value = evaluate(ctx, node)
     if not isinstance(value, Type):
         raise CompileError(f"{what} must be a type such as `f32`, but this is {describe(value)}")
@@ -54,19 +54,19 @@ def _type(ctx: Context, node: ast.expr, what: str) -> Type:
     return value
 
 
-def _results(ctx: Context, node: ast.expr, what: str) -> Value | list[Value]:
+def _results(ctx: Lowering, node: ast.expr, what: str) -> Value | list[Value]:
     if isinstance(node, ast.Constant) and node.value is None:
         return []
     return [evaluate(ctx, item) for item in node.elts] if isinstance(node, ast.List) else evaluate(ctx, node)
 
 
-_READERS: dict[str, Callable[[Context, ast.expr, str], object]] = {
+_READERS: dict[str, Callable[[Lowering, ast.expr, str], object]] = {
     "Value": lambda ctx, node, what: evaluate(ctx, node),
     "Constant": lambda ctx, node, what: constant(ctx, node),
     "Scalar": lambda ctx, node, what: number(ctx, node),
     "int": lambda ctx, node, what: whole_number(constant(ctx, node), what),
     "str": lambda ctx, node, what: plain_text(constant(ctx, node), what),
-    "Element": _element,
+    "ElementRef": _element,
     "Type": _type,
     "Value | list[Value]": _results,
     "ast.expr": lambda ctx, node, what: node,
@@ -77,7 +77,7 @@ class Builtin(Intrinsic):
     def __init__(self, name: str, function: Callable[..., Value], fixed: tuple[object, ...]) -> None:
         self.name, self.function, self.fixed = name, function, fixed
 
-    def call(self, ctx: Context, node: ast.Call, want: Want) -> Value:
+    def call(self, ctx: Lowering, node: ast.Call, want: Want) -> Value:
         signature = _signature(self.function, len(self.fixed))
         keywords = {keyword.arg or "**": keyword.value for keyword in node.keywords}
         for keyword in node.keywords:
@@ -98,14 +98,14 @@ class Builtin(Intrinsic):
                 bound.arguments[name] = self._read(ctx, parameter, given)
         return self.function(ctx, *self.fixed, *bound.args, **bound.kwargs)
 
-    def _read(self, ctx: Context, parameter: inspect.Parameter, node: ast.expr) -> Any:
+    def _read(self, ctx: Lowering, parameter: inspect.Parameter, node: ast.expr) -> Any:
         with at(ctx, node):
             role = f"`{parameter.name}`" if parameter.default is not parameter.empty else "this argument"
             return _READERS[parameter.annotation](ctx, node, f"{role} of `{self.name}`")
 
     def _usage(self, signature: inspect.Signature) -> str:
         def shown(parameter: inspect.Parameter) -> str:
-            name = "x[i]" if parameter.annotation == "Element" else parameter.name
+            name = "x[i]" if parameter.annotation == "ElementRef" else parameter.name
             return (
                 "*" * (parameter.kind is parameter.VAR_POSITIONAL)
                 + name

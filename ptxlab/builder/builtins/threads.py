@@ -7,13 +7,13 @@ from dataclasses import replace
 from ptxlab.base.errors import CompileError, did_you_mean
 from ptxlab.builder.builtins.registry import BUILTINS, builtin
 from ptxlab.builder.ir import arithmetic
-from ptxlab.builder.ir.values import S32, Intrinsic, Reg, Value
-from ptxlab.builder.lower.context import Context
+from ptxlab.builder.ir.values import S32, Reg, Value
+from ptxlab.builder.lower.context import Intrinsic, Lowering
 
 _SCOPES = ("gpu", "cta", "sys")
 
 
-def _special(ctx: Context, name: str) -> Reg:
+def _special(ctx: Lowering, name: str) -> Reg:
     return replace(ctx.compute("mov.u32", S32, f"%{name}"), nonnegative=True)
 
 
@@ -23,7 +23,7 @@ class _Position(Intrinsic):
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def attribute(self, ctx: Context, name: str) -> Value:
+    def attribute(self, ctx: Lowering, name: str) -> Value:
         if name not in ("x", "y", "z"):
             raise CompileError(f"`{self.name}` has `.x`, `.y` and `.z`, but no `.{name}`")
         if self.name != "gid":
@@ -37,7 +37,7 @@ class _Position(Intrinsic):
 class _Lane(Intrinsic):
     name = "laneid"
 
-    def read(self, ctx: Context) -> Value:
+    def read(self, ctx: Lowering) -> Value:
         return _special(ctx, self.name)
 
 
@@ -56,10 +56,10 @@ def checked_scope(scope: str) -> str:
 
 
 @builtin("sync")
-def _sync(ctx: Context) -> None:
+def _sync(ctx: Lowering) -> None:
     ctx.do("bar.sync", 0)
 
 
 @builtin("fence")
-def _fence(ctx: Context, *, scope: str = "gpu") -> None:
+def _fence(ctx: Lowering, *, scope: str = "gpu") -> None:
     ctx.do(f"fence.sc.{checked_scope(scope)}")

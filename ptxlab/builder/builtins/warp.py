@@ -7,20 +7,20 @@ from ptxlab.builder.builtins.registry import builtin
 from ptxlab.builder.ir import arithmetic, rules
 from ptxlab.builder.ir.conversions import bitcast, coerce, convert, halves, join, truth, typed
 from ptxlab.builder.ir.values import B32, PRED, S32, U16, U32, U64, Const, Scalar
-from ptxlab.builder.lower.context import Context
+from ptxlab.builder.lower.context import Lowering
 
 WARP = 32
 EVERY_LANE = Const(0xFFFFFFFF, U32)
 
 
-def _mask(ctx: Context, mask: Scalar) -> Scalar:
+def _mask(ctx: Lowering, mask: Scalar) -> Scalar:
     if arithmetic.is_float(mask) or mask.type is PRED:
         raise CompileError("`mask` is an integer with one bit for each lane, such as `ballot(p)` gives")
     return coerce(ctx, mask, U32, "`mask`", "mask")
 
 
 @builtin("sync_warp")
-def _sync_warp(ctx: Context, mask: Scalar = EVERY_LANE) -> None:
+def _sync_warp(ctx: Lowering, mask: Scalar = EVERY_LANE) -> None:
     ctx.do("bar.warp.sync", _mask(ctx, mask))
 
 
@@ -28,7 +28,7 @@ def _sync_warp(ctx: Context, mask: Scalar = EVERY_LANE) -> None:
 @builtin("shfl_up", "up")
 @builtin("shfl_xor", "bfly")
 @builtin("shfl_idx", "idx")
-def _shuffle(ctx: Context, mode: str, v: Scalar, n: Scalar, mask: Scalar = EVERY_LANE, width: int = WARP) -> Scalar:
+def _shuffle(ctx: Lowering, mode: str, v: Scalar, n: Scalar, mask: Scalar = EVERY_LANE, width: int = WARP) -> Scalar:
     if width not in (1, 2, 4, 8, 16, 32):
         raise CompileError(f"`width` is 1, 2, 4, 8, 16 or 32, not {width}")
     if arithmetic.is_float(n):
@@ -55,7 +55,7 @@ def _shuffle(ctx: Context, mode: str, v: Scalar, n: Scalar, mask: Scalar = EVERY
 @builtin("warp_sum", "+")
 @builtin("warp_min", "min")
 @builtin("warp_max", "max")
-def _reduce(ctx: Context, symbol: str, v: Scalar) -> Scalar:
+def _reduce(ctx: Lowering, symbol: str, v: Scalar) -> Scalar:
     """A butterfly, which leaves the same result in every lane."""
     v = ctx.in_register(arithmetic.widen(ctx, typed(v)))
     for distance in (16, 8, 4, 2, 1):
@@ -66,6 +66,6 @@ def _reduce(ctx: Context, symbol: str, v: Scalar) -> Scalar:
 @builtin("ballot", "ballot.b32")
 @builtin("any", "any.pred")
 @builtin("all", "all.pred")
-def _vote(ctx: Context, kind: str, p: Scalar, mask: Scalar = EVERY_LANE) -> Scalar:
+def _vote(ctx: Lowering, kind: str, p: Scalar, mask: Scalar = EVERY_LANE) -> Scalar:
     type_ = PRED if kind.endswith("pred") else U32
     return ctx.compute(f"vote.sync.{kind}", type_, ctx.in_register(truth(ctx, p)), _mask(ctx, mask))

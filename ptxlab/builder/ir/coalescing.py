@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from ptxlab.builder.ir.emitter import Code, Emitter, Label, Op, registers
-from ptxlab.builder.ir.values import Reg, Register, Scalar
+from ptxlab.builder.ir.emitter import Code, Emitter, IrLabel, IrOp, registers
+from ptxlab.builder.ir.values import Reg, Scalar, VirtualRegister
 
 
 def put(out: Emitter, target: Reg, value: Scalar, since: int) -> None:
@@ -34,15 +34,15 @@ def release(value: Reg) -> Reg:
     return value
 
 
-def _can_share(code: Code, temporary: Register, variable: Register) -> bool:
+def _can_share(code: Code, temporary: VirtualRegister, variable: VirtualRegister) -> bool:
     """Whether no instruction that can run after a write to `temporary` still has a use for `variable`."""
-    writes = [index for index, op in enumerate(code) if isinstance(op, Op) and temporary in registers(op.results)]
+    writes = [index for index, op in enumerate(code) if isinstance(op, IrOp) and temporary in registers(op.results)]
     for index in writes:
         op = code[index]
-        assert isinstance(op, Op)
+        assert isinstance(op, IrOp)
         if variable in registers(op.results) or (op.template is not None and variable in op.reads()):
             return False
-    labels = {label: index for index, label in enumerate(code) if isinstance(label, Label)}
+    labels = {label: index for index, label in enumerate(code) if isinstance(label, IrLabel)}
     pending, seen = [index + 1 for index in writes], set()
     while pending:
         index = pending.pop()
@@ -50,10 +50,10 @@ def _can_share(code: Code, temporary: Register, variable: Register) -> bool:
             continue
         seen.add(index)
         op = code[index]
-        if isinstance(op, Op):
+        if isinstance(op, IrOp):
             if variable in op.reads() or variable in registers(op.results):
                 return False
-            if op.mnemonic == "bra" and isinstance(op.sources[0], Label):
+            if op.mnemonic == "bra" and isinstance(op.sources[0], IrLabel):
                 pending.append(labels.get(op.sources[0].final, len(code)))
                 if not op.guard:
                     continue

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import cache
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from ptxlab.base.errors import CompileError
 from ptxlab.builder import limits
 from ptxlab.builder.ir import rules
-from ptxlab.builder.ir.values import PRED, Array, Const, Element, Reg, Register, Scalar
+from ptxlab.builder.ir.values import PRED, ArrayRef, Const, ElementRef, Reg, Scalar, VirtualRegister
 from ptxlab.ptx import table, tree
 from ptxlab.ptx.types import Type
+
+_T = TypeVar("_T")
 
 LOWEST_TARGET = 75
 BF16_TARGET = 80
@@ -22,21 +24,21 @@ STRAIGHT_LINE = "this needs a branch, but the body of `with guard` is straight-l
 
 
 @dataclass(eq=False)
-class Label:
+class IrLabel:
     name: str
     used: bool = False
-    same_as: Label | None = None
+    same_as: IrLabel | None = None
 
     @property
-    def final(self) -> Label:
+    def final(self) -> IrLabel:
         return self.same_as.final if self.same_as else self
 
 
 @dataclass(frozen=True)
-class Memory:
+class MemRef:
     """`[base+offset]`"""
 
-    base: Reg | Array | str | None
+    base: Reg | ArrayRef | str | None
     offset: int = 0
 
 
@@ -59,42 +61,42 @@ class Both:
     second: Reg
 
 
-# An `Array` stands for its symbol, a tuple is a vector, and a string is a name that PTX already has.
-Operand: TypeAlias = "Reg | Const | int | str | Array | Memory | Test | Both | Label | tuple[Operand, ...]"
+# An `ArrayRef` stands for its symbol, a tuple is a vector, and a string is a name that PTX already has.
+Operand: TypeAlias = "Reg | Const | int | str | ArrayRef | MemRef | Test | Both | IrLabel | tuple[Operand, ...]"
 
 
 @dataclass(eq=False, slots=True)
-class Scope:
+class NameScope:
     """What one copy of a statement can name, for the debugger."""
 
     calls: tuple[str, ...]
     names: dict[str, object]
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     """Where an instruction comes from. `note` tells the copies of an unrolled loop apart."""
 
     line: int
     column: int
     note: str = ""
-    scope: Scope | None = None
+    scope: NameScope | None = None
 
 
 @dataclass(eq=False, slots=True)
-class Op:
+class IrOp:
     """An instruction, or with `template` some ready-made PTX in which `placeholder(n)` is the nth operand."""
 
     mnemonic: str
     results: tuple[Operand, ...]
     sources: tuple[Operand, ...]
-    place: Place
+    place: Location
     guard: Test | None = None
-    element: Element | None = None  # what a memory instruction accesses
+    element: ElementRef | None = None  # what a memory instruction accesses
     narrow: Reg | None = None  # that element's address, where the instruction covers the word around it
     template: list[tree.Statement] | None = None
     is_copy: bool = False  # a `mov` of the builder's own, not one that the source asked for
 
-    def reads(self) -> Iterator[Register]:
+    def reads(self) -> Iterator[VirtualRegister]:
         yield from registers(self.sources)
         if self.guard:
             yield self.guard.pred.register.final
@@ -106,24 +108,24 @@ class Op:
 class Gap:
     """Room for instructions that can only be chosen later."""
 
-    place: Place
+    place: Location
     guard: Test | None
 
 
-Code: TypeAlias = list[Op | Label | Gap]
+Code: TypeAlias = list[IrOp | IrLabel | Gap]
 
 
 def placeholder(number: int) -> str:
     return f"%operand${number}$"
 
 
-def registers(operands: Iterable[Operand | None]) -> Iterator[Register]:
+def registers(operands: Iterable[Operand | None]) -> Iterator[VirtualRegister]:
     for operand in operands:
         if isinstance(operand, Reg):
             yield operand.register.final
         elif isinstance(operand, tuple):
             yield from registers(operand)
-        elif isinstance(operand, Memory):
+        elif isinstance(operand, MemRef):
             yield from registers((operand.base,))
         elif isinstance(operand, Test):
             yield operand.pred.register.final
@@ -161,7 +163,7 @@ def _lowest_target(mnemonic: str) -> int | None:
 class Emitter:
     arch: int | None  # the target that was asked for
     code: Code = field(default_factory=list)
-    place: Place = Place(1, 1)  # noqa: RUF009 (a tuple)
+    place: Location = Location(1, 1)  # noqa: RUF009 (a tuple)
     guard: Test | None = None
     needs: int = LOWEST_TARGET
     _count: int = 0
@@ -182,23 +184,23 @@ class Emitter:
 
     def new(self, type_: Type) -> Reg:
         self.admit(type_)
-        return Reg(Register(type_), type_)
+        return Reg(VirtualRegister(type_), type_)
 
     def count_instructions(self, count: int) -> None:
         self._count += count
         if self._count > limits.INSTRUCTIONS:
             raise limits.too_long(limits.INSTRUCTIONS, "instructions")
 
-    def emit(self, mnemonic: str, results: tuple[Operand, ...], *sources: Operand) -> Op:
+    def emit(self, mnemonic: str, results: tuple[Operand, ...], *sources: Operand) -> IrOp:
         self.count_instructions(1)
         if _is_per_thread(sources) and not mnemonic.startswith(("ld", "atom")):
             for register in registers(results):
                 register.per_thread = True
-        op = Op(mnemonic, results, sources, self.place, self.guard)
+        op = IrOp(mnemonic, results, sources, self.place, self.guard)
         self.code.append(op)
         return op
 
-    def do(self, mnemonic: str, *sources: Operand) -> Op:
+    def do(self, mnemonic: str, *sources: Operand) -> IrOp:
         """Emit an instruction that has no result."""
         return self.emit(mnemonic, (), *sources)
 
@@ -230,45 +232,42 @@ class Emitter:
         self._constructs[kind] += 1
         return f"${kind}{self._constructs[kind]}"
 
-    def label(self, label: Label) -> None:
+    def label(self, label: IrLabel) -> None:
         self.code.append(label)
 
-    def branch(self, label: Label, test: Test | None = None) -> None:
+    def branch(self, label: IrLabel, test: Test | None = None) -> None:
         if self.guard:
             raise CompileError(STRAIGHT_LINE)
         label.used = True
         self.do("bra", label).guard = test
 
-    def fuse_exit(self, skip: Label) -> None:
+    def fuse_exit(self, skip: IrLabel) -> None:
         """Just before `skip` is placed: `@!p bra skip; ret;` becomes `@p ret;`, and likewise with a `bra`."""
         match self.code[-2:]:
-            case [Op("bra", sources=(target,), guard=Test() as guard), Op("ret" | "bra", guard=None) as leave]:
+            case [IrOp("bra", sources=(target,), guard=Test() as guard), IrOp("ret" | "bra", guard=None) as leave]:
                 if target is skip:
                     leave.guard = ~guard
                     del self.code[-2]
 
     @contextmanager
-    def capture(self, code: Code | None = None) -> Iterator[Code]:
-        """Collect instructions aside, for the caller to place or drop."""
-        outer, self.code = self.code, [] if code is None else code
+    def setting(self, name: str, value: _T) -> Iterator[_T]:
+        """Within the block, the field `name` holds `value`."""
+        outer = getattr(self, name)
+        setattr(self, name, value)
         try:
-            yield self.code
+            yield value
         finally:
-            self.code = outer
+            setattr(self, name, outer)
 
-    @contextmanager
-    def guarded(self, guard: Test | None) -> Iterator[None]:
-        outer, self.guard = self.guard, guard
-        try:
-            yield
-        finally:
-            self.guard = outer
+    def capture(self, code: Code | None = None) -> AbstractContextManager[Code]:
+        """Collect instructions aside, for the caller to place or drop."""
+        return self.setting("code", [] if code is None else code)
 
     def within_guard(self, test: Test) -> Test:
         """A guard that holds where both `test` and the current guard do."""
         if not self.guard:
             return test
-        with self.guarded(None):
+        with self.setting("guard", None):
             both = self.copy(Const(0, PRED))
         self.emit("not.pred" if test.negated else "mov.pred", (both,), test.pred)
         return Test(both)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 
 from ptxlab.ptx.tokens import RESERVED_NAMES
 
@@ -16,10 +17,10 @@ def identifier(name: str) -> str:
 
 
 class Symbols:
-    """Hands out names that ptxas accepts, each once."""
+    """Hands out ASCII names, each once, and none that is reserved."""
 
-    def __init__(self) -> None:
-        self._taken = set(_RESERVED)
+    def __init__(self, reserved: Iterable[str] = _RESERVED) -> None:
+        self._taken = set(reserved)
         self._repeats: dict[str, int] = {}
 
     def __contains__(self, symbol: str) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from ptxlab.builder.ir import folding, rules
-from ptxlab.builder.ir.emitter import Place
+from ptxlab.builder.ir.emitter import Location
 from ptxlab.builder.ir.values import F32, F64, Const
 from ptxlab.ptx import parser, tree
 
@@ -26,7 +26,7 @@ def literal(constant: Const) -> tree.Integer | tree.Float:
 
 
 def instantiate(
-    body: list[tree.Statement], names: dict[str, str], place: Place, guard: tree.Name | tree.Not | None
+    body: list[tree.Statement], names: dict[str, str], place: Location, guard: tree.Name | tree.Not | None
 ) -> list[tree.Statement]:
     """A copy with `names` replaced, which stands at `place` in the source and runs under `guard`."""
 

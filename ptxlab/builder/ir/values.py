@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import ast
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from ptxlab.base.errors import CompileError
 from ptxlab.ptx.types import TYPES, Type
-
-if TYPE_CHECKING:
-    from ptxlab.builder.lower.context import Context
 
 PRED, U8, U16, S32, U32, S64, U64 = (TYPES[name] for name in ("pred", "u8", "u16", "s32", "u32", "s64", "u64"))
 B32, F16, BF16, F32, F64 = (TYPES[name] for name in ("b32", "f16", "bf16", "f32", "f64"))
@@ -29,17 +26,17 @@ class Const:
 
 
 @dataclass(eq=False)
-class Register:
+class VirtualRegister:
     """A PTX register. It gets its number when the module is written out."""
 
     type: Type
     variable: str | None = None
     owned: bool = False  # something will read it after this statement, so it cannot be taken over
     per_thread: bool = False  # computed from `tid`
-    merged: Register | None = None  # the variable's register that it turned out to be
+    merged: VirtualRegister | None = None  # the variable's register that it turned out to be
 
     @property
-    def final(self) -> Register:
+    def final(self) -> VirtualRegister:
         register = self
         while register.merged:
             register = register.merged
@@ -50,7 +47,7 @@ class Register:
 class Reg:
     """A register read as a type: `u32(i)` is the register of `i`."""
 
-    register: Register
+    register: VirtualRegister
     type: Type
     known: Const | None = None  # of a local that is assigned once, from a constant
     nonnegative: bool = False
@@ -60,7 +57,7 @@ Scalar: TypeAlias = Const | Reg
 
 
 @dataclass(eq=False)
-class Array:
+class ArrayRef:
     space: Literal["global", "shared", "local"]
     type: Type
     extents: tuple[Scalar | None, ...]  # None: not declared, or computed by `length` on demand
@@ -72,10 +69,10 @@ class Array:
 
 
 @dataclass(frozen=True)
-class Element:
+class ElementRef:
     """`x[i]` as a place: not loaded yet."""
 
-    array: Array
+    array: ArrayRef
     indices: tuple[Scalar, ...]
 
 
@@ -90,26 +87,16 @@ class Text:
 Want: TypeAlias = Type | int | None
 
 
-class Intrinsic:
-    """A name with behaviour of its own: a built-in, an instruction or a helper."""
+class Named:
+    """A built-in, an instruction or a helper, as a value. `Intrinsic` gives it its behaviour."""
 
     name: str
-    is_function = True
-
-    def read(self, ctx: Context) -> Value:
-        return self
-
-    def attribute(self, ctx: Context, name: str) -> Value:
-        raise CompileError(f"`{self.name}` has no `.{name}`")
-
-    def call(self, ctx: Context, node: ast.Call, want: Want) -> Value:
-        raise CompileError(f"`{self.name}` is not a function; leave out the brackets")
 
     def describe(self) -> str:
         return f"the function `{self.name}`; call it: `{self.name}(...)`"
 
 
-Value: TypeAlias = "Const | Reg | Type | Array | Element | Text | Intrinsic | tuple[Value, ...] | None"
+Value: TypeAlias = "Const | Reg | Type | ArrayRef | ElementRef | Text | Named | tuple[Value, ...] | None"
 
 
 def describe(value: Value) -> str:
@@ -121,13 +108,13 @@ def describe(value: Value) -> str:
             return f"a value of type {value.type}"
         case Type():
             return f"the type {value}"
-        case Array():
+        case ArrayRef():
             return f"an array; index it: `{value.name or 'x'}[i]`"
-        case Intrinsic():
+        case Named():
             return value.describe()
         case tuple():
             return f"a tuple of {len(value)}"
-    return {Element: "an element", Text: "a string"}.get(type(value), "nothing (it has no result)")
+    return {ElementRef: "an element", Text: "a string"}.get(type(value), "nothing (it has no result)")
 
 
 def scalar(value: Value) -> Scalar:

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from ptxlab.base.errors import CompileError
 from ptxlab.builder.ir.conversions import coerce
-from ptxlab.builder.ir.values import Array, Const, Element, Reg, Value, Want, describe, scalar
+from ptxlab.builder.ir.values import ArrayRef, Const, ElementRef, Reg, Value, Want, describe, scalar
 from ptxlab.builder.lower import memory, variables
-from ptxlab.builder.lower.context import Context
+from ptxlab.builder.lower.context import Lowering
 from ptxlab.builder.lower.dispatch import at, constant, evaluate, lowers, number, unsupported
 from ptxlab.builder.lower.expressions import SYMBOLS, apply, place
 from ptxlab.ptx.types import Type
@@ -21,7 +21,7 @@ _FOLDABLE = (
 _PURE_FUNCTIONS = ("min", "max", "abs", "cdiv", "len", "popc", "clz")
 
 
-def pairs(ctx: Context, target: ast.expr, value: Value) -> Iterator[tuple[ast.expr, Value]]:
+def pairs(ctx: Lowering, target: ast.expr, value: Value) -> Iterator[tuple[ast.expr, Value]]:
     """Each name or element in `target`, with its part of `value`."""
     if not isinstance(target, ast.Tuple | ast.List):
         yield target, value
@@ -35,7 +35,7 @@ def pairs(ctx: Context, target: ast.expr, value: Value) -> Iterator[tuple[ast.ex
         yield from pairs(ctx, item, part)
 
 
-def _wanted_by(ctx: Context, target: ast.expr) -> Want:
+def _wanted_by(ctx: Lowering, target: ast.expr) -> Want:
     if isinstance(target, ast.Tuple | ast.List):
         return len(target.elts)
     if isinstance(target, ast.Name):
@@ -43,12 +43,12 @@ def _wanted_by(ctx: Context, target: ast.expr) -> Want:
         return len(storage) if isinstance(storage, tuple) else storage.type if storage else None
     if isinstance(target, ast.Subscript) and isinstance(target.value, ast.Name):
         array = ctx.frame.locals.get(target.value.id)
-        return array.type if isinstance(array, Array) else None
+        return array.type if isinstance(array, ArrayRef) else None
     return None
 
 
 @lowers(ast.Assign)
-def _assign(ctx: Context, node: ast.Assign) -> None:
+def _assign(ctx: Lowering, node: ast.Assign) -> None:
     since = len(ctx.code)
     wants = {_wanted_by(ctx, target) for target in node.targets}
     value = evaluate(ctx, node.value, wants.pop() if len(wants) == 1 else None)
@@ -70,7 +70,7 @@ def _assign(ctx: Context, node: ast.Assign) -> None:
             _store(ctx, target, item, since, text, known)
 
 
-def _store(ctx: Context, target: ast.expr, value: Value, since: int, text: str, known: Const | None) -> None:
+def _store(ctx: Lowering, target: ast.expr, value: Value, since: int, text: str, known: Const | None) -> None:
     if isinstance(target, ast.Name):
         if target.id == "_" and "_" not in ctx.frame.usage.read:
             ctx.frame.forget("_")  # it takes whatever is not wanted, of any type
@@ -82,16 +82,16 @@ def _store(ctx: Context, target: ast.expr, value: Value, since: int, text: str, 
         memory.store(ctx, element, value)
 
 
-def _destination(ctx: Context, target: ast.expr) -> Element:
+def _destination(ctx: Lowering, target: ast.expr) -> ElementRef:
     if isinstance(target, ast.Subscript):
         destination = place(ctx, target)
-        if isinstance(destination, Element):
+        if isinstance(destination, ElementRef):
             return destination
         raise ctx.source.error("a tuple cannot be changed; assign a whole new one, or use `local(T, n)`", target)
     raise ctx.source.error("only a name or an element of an array can be assigned to", target)
 
 
-def _known(ctx: Context, node: ast.expr, value: Value) -> Const | None:
+def _known(ctx: Lowering, node: ast.expr, value: Value) -> Const | None:
     """What the register `value` holds, if `node` is made of constants and locals assigned once from constants."""
     if not isinstance(value, Reg):
         return None
@@ -112,13 +112,13 @@ def _known(ctx: Context, node: ast.expr, value: Value) -> Const | None:
     return known if isinstance(known, Const) else None
 
 
-def _is_pure(ctx: Context, callee: ast.expr) -> bool:
+def _is_pure(ctx: Lowering, callee: ast.expr) -> bool:
     if not isinstance(callee, ast.Name) or ctx.knows(callee.id):
         return False
     return callee.id in _PURE_FUNCTIONS or isinstance(ctx.builtins.get(callee.id), Type)
 
 
-def annotated_type(ctx: Context, node: ast.expr) -> Type:
+def annotated_type(ctx: Lowering, node: ast.expr) -> Type:
     with at(ctx, node):
         if isinstance(node, ast.Subscript) and isinstance(evaluate(ctx, node.value), Type):
             raise CompileError("an array is made with `shared(T, n)` or `local(T, n)`, not by an annotation")
@@ -129,7 +129,7 @@ def annotated_type(ctx: Context, node: ast.expr) -> Type:
 
 
 @lowers(ast.AnnAssign)
-def _annotated(ctx: Context, node: ast.AnnAssign) -> None:
+def _annotated(ctx: Lowering, node: ast.AnnAssign) -> None:
     if not isinstance(node.target, ast.Name):
         raise CompileError("only a name can have an annotation")
     name, type_ = node.target.id, annotated_type(ctx, node.annotation)
@@ -146,7 +146,7 @@ def _annotated(ctx: Context, node: ast.AnnAssign) -> None:
 
 
 @lowers(ast.AugAssign)
-def _augmented(ctx: Context, node: ast.AugAssign) -> None:
+def _augmented(ctx: Lowering, node: ast.AugAssign) -> None:
     since, target = len(ctx.code), node.target
     text = f"{ctx.source.segment(target)} {SYMBOLS.get(type(node.op))} {_bracketed(ctx, node.value)}"
     if isinstance(target, ast.Name):
@@ -158,6 +158,6 @@ def _augmented(ctx: Context, node: ast.AugAssign) -> None:
     memory.store(ctx, element, coerce(ctx, value, element.array.type, f"`{element.array.name}`", text), address)
 
 
-def _bracketed(ctx: Context, node: ast.expr) -> str:
+def _bracketed(ctx: Lowering, node: ast.expr) -> str:
     text = ctx.source.segment(node)
     return text if isinstance(node, ast.Name | ast.Constant | ast.Subscript | ast.Call) else f"({text})"

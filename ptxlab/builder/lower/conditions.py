@@ -11,10 +11,10 @@ from ptxlab.base.errors import CompileError
 from ptxlab.builder.ir import arithmetic, rules
 from ptxlab.builder.ir.coalescing import own, put, release
 from ptxlab.builder.ir.conversions import convert, truth
-from ptxlab.builder.ir.emitter import Code, Label, Op, Test
+from ptxlab.builder.ir.emitter import Code, IrLabel, IrOp, Test
 from ptxlab.builder.ir.values import PRED, Const, Reg, Scalar, Value, Want, scalar
 from ptxlab.builder.lower import variables
-from ptxlab.builder.lower.context import Context
+from ptxlab.builder.lower.context import Lowering
 from ptxlab.builder.lower.dispatch import at, evaluate, lowers, number
 from ptxlab.builder.syntax import usage
 from ptxlab.ptx.types import Type
@@ -23,7 +23,7 @@ _RELATIONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "=
 _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
-def _comparisons(ctx: Context, node: ast.Compare) -> list[Callable[[], Scalar]]:
+def _comparisons(ctx: Lowering, node: ast.Compare) -> list[Callable[[], Scalar]]:
     """One function for each link of the chain, to call in order. Each operand is evaluated once."""
     for middle in node.comparators[:-1]:
         _warn_if_meant_as_logic(ctx, middle)
@@ -38,7 +38,7 @@ def _comparisons(ctx: Context, node: ast.Compare) -> list[Callable[[], Scalar]]:
     return [partial(link, operator, right) for operator, right in zip(node.ops, node.comparators, strict=True)]
 
 
-def _warn_if_meant_as_logic(ctx: Context, middle: ast.expr) -> None:
+def _warn_if_meant_as_logic(ctx: Lowering, middle: ast.expr) -> None:
     """`i < n & j < m` joins two comparisons in C, but is the chain `i < (n & j) < m` in Python."""
     if isinstance(middle, ast.BinOp) and isinstance(middle.op, ast.BitAnd | ast.BitOr):
         line, column = ctx.source.position(middle)
@@ -48,7 +48,7 @@ def _warn_if_meant_as_logic(ctx: Context, middle: ast.expr) -> None:
             ctx.warn(f"this compares with `({text})`, as Python reads it; to join two comparisons, write `{word}`")
 
 
-def _compare(ctx: Context, node: ast.Compare, operator: ast.cmpop, a: Value, b: Value) -> Scalar:
+def _compare(ctx: Lowering, node: ast.Compare, operator: ast.cmpop, a: Value, b: Value) -> Scalar:
     if isinstance(operator, ast.In | ast.NotIn) and isinstance(b, tuple):
         found: Scalar = Const(0, PRED)
         for position, item in enumerate(b):
@@ -68,7 +68,7 @@ def _compare(ctx: Context, node: ast.Compare, operator: ast.cmpop, a: Value, b: 
     return arithmetic.compare(ctx, symbol, a, b)
 
 
-def _warn_if_constant(ctx: Context, node: ast.Compare, symbol: str, value: Reg, limit: Const) -> None:
+def _warn_if_constant(ctx: Lowering, node: ast.Compare, symbol: str, value: Reg, limit: Const) -> None:
     if not value.type.is_integer or arithmetic.is_float(limit):
         return
     compared_as = rules.common_type(value, limit, by_value=True)
@@ -90,12 +90,12 @@ def _is_chain(node: ast.expr) -> bool:
     return isinstance(node, ast.BoolOp) or (isinstance(node, ast.Compare) and len(node.ops) > 1)
 
 
-def _as_test(ctx: Context, value: Scalar) -> Test | bool:
+def _as_test(ctx: Lowering, value: Scalar) -> Test | bool:
     value = truth(ctx, value)
     return bool(value.value) if isinstance(value, Const) else Test(value)
 
 
-def test(ctx: Context, node: ast.expr) -> Test | bool:
+def test(ctx: Lowering, node: ast.expr) -> Test | bool:
     """A condition as a predicate, or as its truth if that is known. `not` costs no instruction."""
     negated = False
     while isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
@@ -108,23 +108,14 @@ def test(ctx: Context, node: ast.expr) -> Test | bool:
     return ~result if negated else result
 
 
-def test_without_branches(ctx: Context, node: ast.expr) -> Test | bool:
-    """As `test`, but `and` and `or` short-circuit by predication."""
-    outer, ctx.branchless = ctx.branchless, True
-    try:
-        return test(ctx, node)
-    finally:
-        ctx.branchless = outer
-
-
-def _branch(ctx: Context, condition: Test | bool, label: Label, when: bool) -> bool | None:
+def _branch(ctx: Lowering, condition: Test | bool, label: IrLabel, when: bool) -> bool | None:
     if isinstance(condition, bool):
         return condition
     ctx.branch(label, condition if when else ~condition)
     return None
 
 
-def jump(ctx: Context, node: ast.expr, label: Label, when: bool) -> bool | None:
+def jump(ctx: Lowering, node: ast.expr, label: IrLabel, when: bool) -> bool | None:
     """Jumps where the condition's truth is `when`. If that is known at compile time, returns it and jumps nowhere."""
     if ctx.guard or not _is_chain(node):
         return _branch(ctx, test(ctx, node), label, when)
@@ -141,15 +132,15 @@ def jump(ctx: Context, node: ast.expr, label: Label, when: bool) -> bool | None:
         return _jump_chain(ctx, links, False, label, when)
 
 
-def _jump_on(ctx: Context, value: Callable[[], Scalar], label: Label, when: bool) -> bool | None:
+def _jump_on(ctx: Lowering, value: Callable[[], Scalar], label: IrLabel, when: bool) -> bool | None:
     return _branch(ctx, _as_test(ctx, value()), label, when)
 
 
 def _jump_chain(
-    ctx: Context, parts: list[partial[bool | None]], decisive: bool, label: Label, when: bool
+    ctx: Lowering, parts: list[partial[bool | None]], decisive: bool, label: IrLabel, when: bool
 ) -> bool | None:
     """The first part whose truth is `decisive` settles the whole: true for `or`, false for `and`."""
-    settled = Label("")
+    settled = IrLabel("")
     known: bool | None = None
     for part in parts:
         known = part(label, when) if part is parts[-1] else part(settled, decisive)
@@ -168,10 +159,10 @@ def _jump_chain(
 
 
 @contextmanager
-def only_if(ctx: Context, condition: Test, skip: Label) -> Iterator[None]:
+def only_if(ctx: Lowering, condition: Test, skip: IrLabel) -> Iterator[None]:
     """What the block emits runs only where `condition` holds: behind a branch, or predicated inside `with guard`."""
     if ctx.guard:
-        with ctx.guarded(ctx.within_guard(condition)):
+        with ctx.setting("guard", ctx.within_guard(condition)):
             yield
     else:
         ctx.branch(skip, ~condition)
@@ -180,17 +171,17 @@ def only_if(ctx: Context, condition: Test, skip: Label) -> Iterator[None]:
 
 
 @lowers(ast.Compare)
-def _comparison(ctx: Context, node: ast.Compare, want: Want) -> Value:
+def _comparison(ctx: Lowering, node: ast.Compare, want: Want) -> Value:
     return _short_circuit(ctx, _comparisons(ctx, node), decisive=False)
 
 
 @lowers(ast.BoolOp)
-def _boolean(ctx: Context, node: ast.BoolOp, want: Want) -> Value:
+def _boolean(ctx: Lowering, node: ast.BoolOp, want: Want) -> Value:
     operands: list[Callable[[], Scalar]] = [partial(number, ctx, operand) for operand in node.values]
     return _short_circuit(ctx, operands, decisive=isinstance(node.op, ast.Or))
 
 
-def _short_circuit(ctx: Context, operands: list[Callable[[], Scalar]], decisive: bool) -> Scalar:
+def _short_circuit(ctx: Lowering, operands: list[Callable[[], Scalar]], decisive: bool) -> Scalar:
     """As in Python, the result is the operand that settles it, or the last."""
     value = operands[0]()
     for operand in operands[1:]:
@@ -204,29 +195,29 @@ def _short_circuit(ctx: Context, operands: list[Callable[[], Scalar]], decisive:
     return value
 
 
-def _replace_where(ctx: Context, go_on: Test, left: Scalar, operand: Callable[[], Scalar], is_or: bool) -> Scalar:
+def _replace_where(ctx: Lowering, go_on: Test, left: Scalar, operand: Callable[[], Scalar], is_or: bool) -> Scalar:
     guard = ctx.within_guard(go_on) if ctx.guard or ctx.branchless else None
-    with ctx.capture() as code, ctx.guarded(guard):
+    with ctx.capture() as code, ctx.setting("guard", guard):
         right = operand()
     if not code and left.type is PRED and right.type is PRED:
         return arithmetic.binary(ctx, "|" if is_or else "&", left, right)
     type_ = rules.joined_type([left, right])
     result = own(ctx, convert(ctx, left, type_))
-    with ctx.capture(code), ctx.guarded(guard):
+    with ctx.capture(code), ctx.setting("guard", guard):
         put(ctx, result, convert(ctx, right, type_), since=0)
-    if not guard and len(code) == 1 and isinstance(only := code[0], Op) and only.template is None:
+    if not guard and len(code) == 1 and isinstance(only := code[0], IrOp) and only.template is None:
         guard = only.guard = go_on  # one instruction is not worth a branch
     if guard:
         ctx.code += code
     else:
-        with only_if(ctx, go_on, Label(ctx.construct("or" if is_or else "and") + "_end")):
+        with only_if(ctx, go_on, IrLabel(ctx.construct("or" if is_or else "and") + "_end")):
             ctx.code += code
     return release(result)
 
 
 @lowers(ast.IfExp)
-def _choice(ctx: Context, node: ast.IfExp, want: Want) -> Value:
-    otherwise = Label("")
+def _choice(ctx: Lowering, node: ast.IfExp, want: Want) -> Value:
+    otherwise = IrLabel("")
     condition = (
         jump(ctx, node.test, otherwise, False) if _is_chain(node.test) and not ctx.guard else test(ctx, node.test)
     )
@@ -235,7 +226,7 @@ def _choice(ctx: Context, node: ast.IfExp, want: Want) -> Value:
     guards = (ctx.within_guard(condition), ctx.within_guard(~condition)) if condition and ctx.guard else (None, None)
     arms: list[tuple[Code, Value]] = []
     for arm, guard in zip((node.body, node.orelse), guards, strict=True):
-        with ctx.capture() as code, ctx.guarded(guard):
+        with ctx.capture() as code, ctx.setting("guard", guard):
             arms.append((code, evaluate(ctx, arm, want)))
     (first, a), (second, b) = arms
     result = variables.common_storage(ctx, [a, b], want)
@@ -243,13 +234,13 @@ def _choice(ctx: Context, node: ast.IfExp, want: Want) -> Value:
         a, b = (convert(ctx, scalar(value), result.type) for value in (a, b))
         return arithmetic.select(ctx, condition.pred, *((b, a) if condition.negated else (a, b)))
     for (code, value), guard in zip(arms, guards, strict=True):
-        with ctx.capture(code), ctx.guarded(guard):
+        with ctx.capture(code), ctx.setting("guard", guard):
             variables.fill(ctx, result, value, since=0)
     if ctx.guard:
         ctx.code += first + second
         return result
     stem = ctx.construct("select")
-    otherwise.name, end = f"{stem}_else", Label(f"{stem}_end")
+    otherwise.name, end = f"{stem}_else", IrLabel(f"{stem}_end")
     if condition:
         ctx.branch(otherwise, ~condition)
     ctx.code += first

@@ -13,8 +13,8 @@ import numpy as np
 from ptxlab.base.errors import CompileError, CompileWarning
 from ptxlab.builder import limits
 from ptxlab.builder.ir import folding
-from ptxlab.builder.ir.emitter import Emitter, Gap, Label
-from ptxlab.builder.ir.values import LANGUAGE_TYPES, Array, Const, Reg, Value, Want
+from ptxlab.builder.ir.emitter import Emitter, Gap, IrLabel
+from ptxlab.builder.ir.values import LANGUAGE_TYPES, ArrayRef, Const, Named, Reg, Value, Want
 from ptxlab.builder.syntax.source import Source
 from ptxlab.builder.syntax.usage import Usage
 from ptxlab.ptx.types import Type
@@ -53,16 +53,16 @@ def merge(flows: Iterable[Flow]) -> Flow:
 
 
 @dataclass
-class Loop:
+class LoopExits:
     body: list[ast.stmt]
-    next: Label
-    end: Label
+    next: IrLabel
+    end: IrLabel
     continues: list[Flow] = field(default_factory=list)
     breaks: list[Flow] = field(default_factory=list)
 
 
 @dataclass
-class Frame:
+class InlineFrame:
     """The kernel, or one inlined copy of a helper."""
 
     usage: Usage
@@ -70,7 +70,7 @@ class Frame:
     storage: dict[str, Storage] = field(default_factory=dict)  # each variable's register, on any path
     pinned: dict[str, Value] = field(default_factory=dict)  # the variables of unrolled loops
     seen: set[str] = field(default_factory=set)  # every name assigned so far
-    loops: list[Loop] = field(default_factory=list)
+    loops: list[LoopExits] = field(default_factory=list)
     returns: list[tuple[Gap, Value]] | None = None  # None in the kernel
     want: Want = None  # of the call that is being inlined
     conform: Callable[[Value], Value] = lambda value: value  # a result, as the helper's annotation asks for it
@@ -90,26 +90,26 @@ class Frame:
 
 
 @dataclass(kw_only=True)
-class Context(Emitter):
+class Lowering(Emitter):
     source: Source
     notebook: Mapping[str, object]
     builtins: dict[str, Value]
     instruction: Callable[[str], Value]  # the single instruction with this mnemonic, or None
-    frame: Frame
+    frame: InlineFrame
     cell: dict[str, Value] = field(default_factory=dict)
     captured: dict[str, object] = field(default_factory=dict)
-    arrays: list[Array] = field(default_factory=list)  # the shared and local ones
+    arrays: list[ArrayRef] = field(default_factory=list)  # the shared and local ones
     strings: dict[str, str] = field(default_factory=dict)  # text -> its symbol
     parameters: dict[str, Value] = field(default_factory=dict)
     kernel_names: set[str] = field(default_factory=set)  # its parameters and variables, which a helper cannot see
-    print_buffer: Array | None = None
+    print_buffer: ArrayRef | None = None
     externs: set[str] = field(default_factory=set)
     warnings: dict[CompileWarning, None] = field(default_factory=dict)
     has_user_ptx: bool = False  # single instructions or `asm`, which the PTX checker must see
     covered: str | None = None
     inlining: list[str] = field(default_factory=list)  # the kernel, then the helpers being inlined
     wants_constant: bool = False  # a local assigned once from a constant then reads as that constant
-    branchless: bool = False
+    branchless: bool = False  # `and` and `or` then short-circuit by predication
     node: object = None  # the one being lowered
     depth: int = 0
     steps: int = 0
@@ -166,6 +166,21 @@ class Context(Emitter):
         value = from_python(self.notebook[name], f"`{name}` from the notebook")
         self.captured[name] = to_python(value)
         return value
+
+
+class Intrinsic(Named):
+    """A name with behaviour of its own."""
+
+    is_function = True
+
+    def read(self, ctx: Lowering) -> Value:
+        return self
+
+    def attribute(self, ctx: Lowering, name: str) -> Value:
+        raise CompileError(f"`{self.name}` has no `.{name}`")
+
+    def call(self, ctx: Lowering, node: ast.Call, want: Want) -> Value:
+        raise CompileError(f"`{self.name}` is not a function; leave out the brackets")
 
 
 def from_python(value: object, what: str, depth: int = 0) -> Value:

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 from ptxlab.base.errors import CompileError
 from ptxlab.builder import limits
-from ptxlab.builder.ir.emitter import Place, Scope
+from ptxlab.builder.ir.emitter import Location, NameScope
 from ptxlab.builder.ir.values import Scalar, Value, Want, scalar
-from ptxlab.builder.lower.context import Context
+from ptxlab.builder.lower.context import Lowering
 from ptxlab.builder.syntax.source import Node
 
 _Handler = TypeVar("_Handler", bound=Callable[..., Any])
@@ -47,13 +47,13 @@ class at:
 
     __slots__ = ("_ctx", "_node", "_outer", "_scope")
 
-    def __init__(self, ctx: Context, node: Node, scope: Scope | None = None) -> None:
+    def __init__(self, ctx: Lowering, node: Node, scope: NameScope | None = None) -> None:
         self._ctx, self._node, self._scope = ctx, node, scope
 
     def __enter__(self) -> None:
         ctx = self._ctx
         self._outer = ctx.place, ctx.node, ctx.depth
-        ctx.place = Place(*ctx.source.position(self._node), ctx.place.note, self._scope or ctx.place.scope)
+        ctx.place = Location(*ctx.source.position(self._node), ctx.place.note, self._scope or ctx.place.scope)
         ctx.depth += self._node is not ctx.node
         ctx.node = self._node
 
@@ -64,7 +64,7 @@ class at:
         ctx.place, ctx.node, ctx.depth = self._outer
 
 
-def _handler(ctx: Context, node: ast.AST) -> Callable[..., Any]:
+def _handler(ctx: Lowering, node: ast.AST) -> Callable[..., Any]:
     ctx.steps += 1
     ctx.check_depth()
     if ctx.steps > limits.STEPS:
@@ -79,31 +79,28 @@ def unsupported(node: ast.AST) -> CompileError:
     return CompileError(next(reasons, "this Python syntax is not supported in a kernel"))
 
 
-def evaluate(ctx: Context, node: ast.expr, want: Want = None) -> Value:
+def evaluate(ctx: Lowering, node: ast.expr, want: Want = None) -> Value:
     with at(ctx, node):
         value: Value = _handler(ctx, node)(ctx, node, want)
     return value
 
 
-def number(ctx: Context, node: ast.expr, want: Want = None) -> Scalar:
+def number(ctx: Lowering, node: ast.expr, want: Want = None) -> Scalar:
     with at(ctx, node):
         return scalar(_handler(ctx, node)(ctx, node, want))
 
 
-def constant(ctx: Context, node: ast.expr) -> Value:
+def constant(ctx: Lowering, node: ast.expr) -> Value:
     """As `evaluate`, but a local that is assigned once from a constant reads as that constant."""
-    outer, ctx.wants_constant = ctx.wants_constant, True
-    try:
+    with ctx.setting("wants_constant", True):
         return evaluate(ctx, node)
-    finally:
-        ctx.wants_constant = outer
 
 
-def run(ctx: Context, body: list[ast.stmt]) -> None:
+def run(ctx: Lowering, body: list[ast.stmt]) -> None:
     """Lower statements, up to the first that cannot be reached."""
     for node in body:
         if ctx.frame.flow is None:
             return
-        with at(ctx, node, Scope(tuple(ctx.inlining), {**ctx.frame.flow, **ctx.frame.pinned})):
+        with at(ctx, node, NameScope(tuple(ctx.inlining), {**ctx.frame.flow, **ctx.frame.pinned})):
             ctx.count_locals()
             _handler(ctx, node)(ctx, node)

@@ -11,10 +11,9 @@ from ptxlab.builder.ir import arithmetic, folding, rules
 from ptxlab.builder.ir.conversions import convert, typed
 from ptxlab.builder.ir.values import (
     HALF_OF,
-    Array,
+    ArrayRef,
     Const,
-    Element,
-    Intrinsic,
+    ElementRef,
     Reg,
     Scalar,
     Text,
@@ -25,7 +24,7 @@ from ptxlab.builder.ir.values import (
     whole_number,
 )
 from ptxlab.builder.lower import memory
-from ptxlab.builder.lower.context import Context
+from ptxlab.builder.lower.context import Intrinsic, Lowering
 from ptxlab.builder.lower.dispatch import at, constant, evaluate, lowers, number
 from ptxlab.builder.syntax import hints
 from ptxlab.builder.syntax.source import dotted_name
@@ -56,7 +55,7 @@ _UNARY = {
 
 
 @lowers(ast.Constant)
-def _literal(ctx: Context, node: ast.Constant, want: Want) -> Value:
+def _literal(ctx: Lowering, node: ast.Constant, want: Want) -> Value:
     if isinstance(node.value, bool):
         return folding.truth(node.value)
     if isinstance(node.value, int | float):
@@ -67,7 +66,7 @@ def _literal(ctx: Context, node: ast.Constant, want: Want) -> Value:
 
 
 @lowers(ast.JoinedStr)
-def _f_string(ctx: Context, node: ast.JoinedStr, want: Want) -> Value:
+def _f_string(ctx: Lowering, node: ast.JoinedStr, want: Want) -> Value:
     parts: list[str | tuple[Reg, str]] = []
     for piece in node.values:
         if isinstance(piece, ast.FormattedValue):
@@ -115,7 +114,7 @@ def _bounded(text: Text) -> Text:
 
 
 @lowers(ast.Tuple)
-def _tuple(ctx: Context, node: ast.Tuple, want: Want) -> Value:
+def _tuple(ctx: Lowering, node: ast.Tuple, want: Want) -> Value:
     items = tuple(evaluate(ctx, item) for item in node.elts)
     if _size(items) > limits.TUPLE_ITEMS:
         raise limits.LimitError(f"this tuple is too large (the limit is {limits.TUPLE_ITEMS:,} items)")
@@ -127,12 +126,12 @@ def _size(items: tuple[Value, ...]) -> int:
 
 
 @lowers(ast.Name)
-def _name(ctx: Context, node: ast.Name, want: Want) -> Value:
+def _name(ctx: Lowering, node: ast.Name, want: Want) -> Value:
     value = _find(ctx, node.id)
     return value.read(ctx) if isinstance(value, Intrinsic) else value
 
 
-def _find(ctx: Context, name: str) -> Value:
+def _find(ctx: Lowering, name: str) -> Value:
     of_kernel = len(ctx.inlining) > 1 and name in ctx.kernel_names and not ctx.knows(name) and name not in ctx.builtins
     pass_it = f"pass it to `{ctx.inlining[-1]}` as an argument" if of_kernel else ""
     if name in ctx.notebook:
@@ -163,13 +162,13 @@ def _find(ctx: Context, name: str) -> Value:
     raise CompileError(f"`{name}` is not defined" + did_you_mean(name, known))
 
 
-def _refuse_foreign(ctx: Context, name: str) -> None:
+def _refuse_foreign(ctx: Lowering, name: str) -> None:
     if not ctx.knows(name.partition(".")[0]) and (ours := hints.our_spelling(name, set(ctx.builtins))):
         raise CompileError(f"`{name}` is not in this language; write `{ours}`")
 
 
 @lowers(ast.Attribute)
-def _attribute(ctx: Context, node: ast.Attribute, want: Want) -> Value:
+def _attribute(ctx: Lowering, node: ast.Attribute, want: Want) -> Value:
     name = dotted_name(node) or ""
     root = name.partition(".")[0]
     if name and not isinstance(ctx.builtins.get(root), Intrinsic) and not ctx.knows(root):
@@ -183,7 +182,7 @@ def _attribute(ctx: Context, node: ast.Attribute, want: Want) -> Value:
     base = evaluate(ctx, node.value)
     if isinstance(base, Intrinsic):
         return base.attribute(ctx, node.attr)
-    if isinstance(base, Array):
+    if isinstance(base, ArrayRef):
         raise CompileError(f"an array has no `.{node.attr}`; use `len({base.name})` or the extents that it declares")
     if name and root in ctx.builtins and ctx.knows(root):
         raise CompileError(f"`{root}` is your own variable here, so it has no `.{node.attr}`; give it another name")
@@ -191,7 +190,7 @@ def _attribute(ctx: Context, node: ast.Attribute, want: Want) -> Value:
 
 
 @lowers(ast.BinOp)
-def _binary(ctx: Context, node: ast.BinOp, want: Want) -> Value:
+def _binary(ctx: Lowering, node: ast.BinOp, want: Want) -> Value:
     chain = [node]  # a long sum leans to the left, and is walked without recursion
     while isinstance(chain[-1].left, ast.BinOp):
         chain.append(chain[-1].left)
@@ -202,36 +201,33 @@ def _binary(ctx: Context, node: ast.BinOp, want: Want) -> Value:
     return value
 
 
-def apply(ctx: Context, operator: ast.operator, left: Scalar, right: ast.expr) -> Scalar:
+def apply(ctx: Lowering, operator: ast.operator, left: Scalar, right: ast.expr) -> Scalar:
     symbol = SYMBOLS.get(type(operator))
     if symbol is None:
         raise CompileError("`@` is not supported; a kernel works on one element at a time")
-    outer, ctx.wants_constant = ctx.wants_constant, ctx.wants_constant or symbol == "**"
-    try:
+    with ctx.setting("wants_constant", ctx.wants_constant or symbol == "**"):
         operand = number(ctx, right, left.type if arithmetic.is_float(left) else None)
-    finally:
-        ctx.wants_constant = outer
     return arithmetic.binary(ctx, symbol, left, operand)
 
 
 @lowers(ast.UnaryOp)
-def _unary(ctx: Context, node: ast.UnaryOp, want: Want) -> Value:
+def _unary(ctx: Lowering, node: ast.UnaryOp, want: Want) -> Value:
     return _UNARY[type(node.op)](ctx, number(ctx, node.operand))
 
 
 @lowers(ast.Subscript)
-def _subscript(ctx: Context, node: ast.Subscript, want: Want) -> Value:
+def _subscript(ctx: Lowering, node: ast.Subscript, want: Want) -> Value:
     value = place(ctx, node)
-    return memory.load(ctx, value) if isinstance(value, Element) else value
+    return memory.load(ctx, value) if isinstance(value, ElementRef) else value
 
 
-def place(ctx: Context, node: ast.expr) -> Value:
+def place(ctx: Lowering, node: ast.expr) -> Value:
     """As `evaluate`, but `x[i]` is the element itself and is not loaded."""
     if not isinstance(node, ast.Subscript):
         return evaluate(ctx, node)
     with at(ctx, node):
         base = evaluate(ctx, node.value)
-        if isinstance(base, Array):
+        if isinstance(base, ArrayRef):
             return _element(ctx, base, node.slice)
         if not isinstance(base, tuple):
             raise CompileError(f"only an array or a tuple can be indexed, but this is {describe(base)}")
@@ -246,7 +242,7 @@ def place(ctx: Context, node: ast.expr) -> Value:
         return base[index]
 
 
-def _element(ctx: Context, array: Array, node: ast.expr) -> Element:
+def _element(ctx: Lowering, array: ArrayRef, node: ast.expr) -> ElementRef:
     value = evaluate(ctx, node)
     items = value if isinstance(value, tuple) else (value,)
     axes = len(array.extents)
@@ -257,10 +253,10 @@ def _element(ctx: Context, array: Array, node: ast.expr) -> Element:
             f"{'index' if len(items) == 1 else 'indices'}; write `{array.name}[{example}]`"
         )
     nodes = node.elts if isinstance(node, ast.Tuple) else [node] * axes
-    return Element(array, tuple(_index(ctx, item, source) for item, source in zip(items, nodes, strict=True)))
+    return ElementRef(array, tuple(_index(ctx, item, source) for item, source in zip(items, nodes, strict=True)))
 
 
-def _index(ctx: Context, value: Value, node: ast.expr) -> Scalar:
+def _index(ctx: Lowering, value: Value, node: ast.expr) -> Scalar:
     with at(ctx, node):
         if not isinstance(value, Const | Reg):
             raise CompileError(f"an index must be an integer, but this is {describe(value)}")
@@ -273,7 +269,7 @@ def _index(ctx: Context, value: Value, node: ast.expr) -> Scalar:
 
 
 @lowers(ast.Call)
-def _call(ctx: Context, node: ast.Call, want: Want) -> Value:
+def _call(ctx: Lowering, node: ast.Call, want: Want) -> Value:
     callee = _callee(ctx, node.func)
     if isinstance(callee, Intrinsic):
         return callee.call(ctx, node, want)
@@ -287,7 +283,7 @@ def _call(ctx: Context, node: ast.Call, want: Want) -> Value:
     return convert(ctx, number(ctx, node.args[0], callee), callee)
 
 
-def _callee(ctx: Context, node: ast.expr) -> Value:
+def _callee(ctx: Lowering, node: ast.expr) -> Value:
     name = dotted_name(node)
     if name is None:
         return evaluate(ctx, node)

@@ -8,17 +8,17 @@ from ptxlab.base.errors import CompileError, did_you_mean
 from ptxlab.builder.ir import symbols
 from ptxlab.builder.ir.coalescing import release
 from ptxlab.builder.ir.conversions import coerce
-from ptxlab.builder.ir.emitter import STRAIGHT_LINE, Code, Gap, Label, registers
-from ptxlab.builder.ir.values import Array, Intrinsic, Reg, Register, Value, Want, describe, scalar
+from ptxlab.builder.ir.emitter import STRAIGHT_LINE, Code, Gap, IrLabel, registers
+from ptxlab.builder.ir.values import ArrayRef, Reg, Value, VirtualRegister, Want, describe, scalar
 from ptxlab.builder.limits import LimitError
 from ptxlab.builder.lower import variables
-from ptxlab.builder.lower.context import Context, Frame, is_constant
+from ptxlab.builder.lower.context import InlineFrame, Intrinsic, Lowering, is_constant
 from ptxlab.builder.lower.dispatch import at, constant, evaluate, run
 from ptxlab.builder.syntax.usage import Usage
 from ptxlab.ptx.types import Type
 
 
-def declared_parameters(ctx: Context, function: ast.FunctionDef) -> list[tuple[ast.arg, ast.expr | None]]:
+def declared_parameters(ctx: Lowering, function: ast.FunctionDef) -> list[tuple[ast.arg, ast.expr | None]]:
     """Each parameter with its default."""
     arguments = function.args
     if function.decorator_list:
@@ -44,13 +44,13 @@ def is_const(annotation: ast.expr | None) -> bool:
 
 
 class Helper(Intrinsic):
-    def __init__(self, ctx: Context, function: ast.FunctionDef) -> None:
+    def __init__(self, ctx: Lowering, function: ast.FunctionDef) -> None:
         self.name = function.name
         self.function = function
         self.parameters = declared_parameters(ctx, function)
         self.usage = Usage(function.body)
 
-    def call(self, ctx: Context, node: ast.Call, want: Want) -> Value:
+    def call(self, ctx: Lowering, node: ast.Call, want: Want) -> Value:
         if self.name in ctx.inlining:
             cycle = " -> ".join([*ctx.inlining[ctx.inlining.index(self.name) :], self.name])
             fix = "write it as a loop"
@@ -59,7 +59,7 @@ class Helper(Intrinsic):
             raise CompileError(f"recursion ({cycle}) cannot be inlined; {fix}")
         ctx.count_copies(1)
         given = self._arguments(ctx, node)
-        caller, ctx.frame = ctx.frame, Frame(self.usage, returns=[], want=want)
+        caller, ctx.frame = ctx.frame, InlineFrame(self.usage, returns=[], want=want)
         ctx.inlining.append(self.name)
         try:
             private = self._bind(ctx, given)
@@ -73,7 +73,7 @@ class Helper(Intrinsic):
             ctx.inlining.pop()
             ctx.frame = caller
 
-    def _arguments(self, ctx: Context, call: ast.Call) -> dict[str, Value]:
+    def _arguments(self, ctx: Lowering, call: ast.Call) -> dict[str, Value]:
         parameters = {parameter.arg: parameter for parameter, _ in self.parameters}
         usage = f"`{self.name}({', '.join(parameters)})`"
         if len(call.args) > len(parameters):
@@ -95,7 +95,7 @@ class Helper(Intrinsic):
             for name, node in nodes.items()
         }
 
-    def _bind(self, ctx: Context, given: dict[str, Value]) -> set[Register]:
+    def _bind(self, ctx: Lowering, given: dict[str, Value]) -> set[VirtualRegister]:
         """Name the arguments. Returns the temporaries among them, which are the helper's own."""
         frame = ctx.frame
         values = {p.arg: evaluate(ctx, default) for p, default in self.parameters if default and p.arg not in given}
@@ -113,7 +113,7 @@ class Helper(Intrinsic):
                 frame.seen.add(name)
         return private
 
-    def _expect_result(self, ctx: Context) -> None:
+    def _expect_result(self, ctx: Lowering) -> None:
         """Each `return` converts to the annotation, so that a literal takes that type and not the caller's."""
         annotation = self.function.returns
         if annotation is None:
@@ -124,7 +124,7 @@ class Helper(Intrinsic):
         elif isinstance(annotation, ast.Name) and not is_const(annotation):
             ctx.frame.want = type_ if isinstance(type_ := evaluate(ctx, annotation), Type) else None
 
-    def _conform(self, ctx: Context, annotation: ast.expr | None, value: Value, what: str) -> Value:
+    def _conform(self, ctx: Lowering, annotation: ast.expr | None, value: Value, what: str) -> Value:
         """`value` as an annotation asks for it."""
         if annotation is None or isinstance(annotation, ast.Constant):
             return value
@@ -141,12 +141,12 @@ class Helper(Intrinsic):
             raise CompileError(f"the annotation of {what} must be a type, but is {describe(type_)}")
         if not isinstance(annotation, ast.Subscript):
             return coerce(ctx, scalar(value), type_, what)
-        if not isinstance(value, Array) or value.type is not type_:
-            found = f"an array of {value.type}" if isinstance(value, Array) else describe(value)
+        if not isinstance(value, ArrayRef) or value.type is not type_:
+            found = f"an array of {value.type}" if isinstance(value, ArrayRef) else describe(value)
             raise CompileError(f"{what} is an array of {type_}, but gets {found}")
         return value
 
-    def _inline(self, ctx: Context, private: set[Register]) -> Value:
+    def _inline(self, ctx: Lowering, private: set[VirtualRegister]) -> Value:
         frame = ctx.frame
         with ctx.capture() as body:
             run(ctx, self.function.body)
@@ -154,7 +154,7 @@ class Helper(Intrinsic):
         if frame.flow is not None:
             frame.returns.append((gap := Gap(ctx.place, ctx.guard), None))
             body.append(gap)
-        if len(frame.returns) != 1 or not all(isinstance(item, Label) for item in _after_gap(body)):
+        if len(frame.returns) != 1 or not all(isinstance(item, IrLabel) for item in _after_gap(body)):
             return self._join(ctx, body, frame.returns)
         ctx.code += [item for item in body if not isinstance(item, Gap)]
         result = frame.returns[0][1]
@@ -164,7 +164,7 @@ class Helper(Intrinsic):
                 release(leaf)
         return result
 
-    def _join(self, ctx: Context, body: Code, returns: list[tuple[Gap, Value]]) -> Value:
+    def _join(self, ctx: Lowering, body: Code, returns: list[tuple[Gap, Value]]) -> Value:
         """Fill each `return` with the moves into the result, and a jump to the end."""
         values = [value for _, value in returns]
         result = None
@@ -173,9 +173,9 @@ class Helper(Intrinsic):
                 if any(value is None for value in values):
                     raise CompileError(f"`{self.name}` returns a value on some paths only; end every path with one")
                 result = variables.common_storage(ctx, values, ctx.frame.want)
-        end, by_gap = Label(f"{ctx.construct(symbols.identifier(self.name) + '_')}_end"), dict(returns)
+        end, by_gap = IrLabel(f"{ctx.construct(symbols.identifier(self.name) + '_')}_end"), dict(returns)
         call_place, since = ctx.place, len(ctx.code)
-        last = next((item for item in reversed(body) if not isinstance(item, Label)), None)
+        last = next((item for item in reversed(body) if not isinstance(item, IrLabel)), None)
         for item in body:
             if not isinstance(item, Gap):
                 ctx.code.append(item)

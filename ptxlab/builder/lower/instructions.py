@@ -7,15 +7,14 @@ from typing import TypeAlias
 
 from ptxlab.base.errors import CompileError
 from ptxlab.builder.ir import arithmetic, folding, rules
-from ptxlab.builder.ir.emitter import Both, Memory, Op, Operand, Test
+from ptxlab.builder.ir.emitter import Both, IrOp, MemRef, Operand, Test
 from ptxlab.builder.ir.values import (
     LANGUAGE_TYPES,
     PRED,
     S32,
-    Array,
+    ArrayRef,
     Const,
-    Element,
-    Intrinsic,
+    ElementRef,
     Reg,
     Value,
     Want,
@@ -24,7 +23,7 @@ from ptxlab.builder.ir.values import (
     whole_number,
 )
 from ptxlab.builder.lower import conditions, memory
-from ptxlab.builder.lower.context import Context
+from ptxlab.builder.lower.context import Intrinsic, Lowering
 from ptxlab.builder.lower.dispatch import at, constant, evaluate
 from ptxlab.builder.lower.expressions import place
 from ptxlab.ptx import checker, table
@@ -37,13 +36,13 @@ _USES = {"ld": "loaded", "ldu": "loaded", "st": "stored", "atom": "atomic", "red
 _TAKE_NEGATION = ("setp", "set", "vote", "bar", "barrier")  # `not p` is their operand `!p`
 _WITHOUT_MODIFIERS = ("trap", "exit", "brkpt")
 
-_Argument: TypeAlias = "Value | Memory | Test"
+_Argument: TypeAlias = "Value | MemRef | Test"
 
 
 def find(mnemonic: str) -> Value:
     opcode, *modifiers = mnemonic.split(".")
     known = opcode in table.OPCODES or table.unlisted(opcode, tuple(modifiers))
-    return Instruction(mnemonic) if known and (modifiers or opcode in (*_WITHOUT_MODIFIERS, *_CONTROL)) else None
+    return InstructionCall(mnemonic) if known and (modifiers or opcode in (*_WITHOUT_MODIFIERS, *_CONTROL)) else None
 
 
 def _inputs(signature: Signature) -> list[Slot]:
@@ -57,18 +56,18 @@ def _result_counts(signature: Signature) -> tuple[int, ...]:
     return (count, count + 1) if written and written[-1].second else (count,)
 
 
-class Instruction(Intrinsic):
+class InstructionCall(Intrinsic):
     def __init__(self, mnemonic: str) -> None:
         self.name = mnemonic
         self.opcode, *modifiers = mnemonic.split(".")
         self.modifiers = tuple(modifiers)
 
-    def call(self, ctx: Context, node: ast.Call, want: Want) -> Value:
+    def call(self, ctx: Lowering, node: ast.Call, want: Want) -> Value:
         ctx.has_user_ptx = True
         candidates = self._taking(node)
         spaces = iter(word for word in (each.partition("::")[0] for each in self.modifiers) if word in _SPACES)
         arguments: list[_Argument] = []
-        targets: list[Array | Element] = []
+        targets: list[ArrayRef | ElementRef] = []
         for position, argument in enumerate(node.args):
             slots = [_inputs(signature)[position] for signature in candidates]
             with at(ctx, argument):
@@ -123,7 +122,7 @@ class Instruction(Intrinsic):
         return f"`{results}{' = ' * bool(results)}{self.name}({', '.join(map(shown, _inputs(signature)))})`"
 
     def _choose(
-        self, ctx: Context, node: ast.Call, candidates: list[Signature], arguments: list[_Argument], want: Want
+        self, ctx: Lowering, node: ast.Call, candidates: list[Signature], arguments: list[_Argument], want: Want
     ) -> Signature:
         for position, value in enumerate(arguments):
             count = len(value) if isinstance(value, tuple) else 1
@@ -144,21 +143,25 @@ class Instruction(Intrinsic):
         counts = sorted({count for signature in candidates for count in _result_counts(signature)})
         raise CompileError(f"`{self.name}` gives {' or '.join(map(str, counts))} result(s), but {want} are taken")
 
-    def _address(self, ctx: Context, node: ast.expr, space: str | None, targets: list[Array | Element]) -> Memory:
+    def _address(
+        self, ctx: Lowering, node: ast.expr, space: str | None, targets: list[ArrayRef | ElementRef]
+    ) -> MemRef:
         if isinstance(node, ast.List):
             if len(node.elts) != 1:
                 raise CompileError("an address is `[base]` or `[base + constant]`")
             target, offset = _base_and_offset(ctx, node.elts[0])
         else:
             target, offset = place(ctx, node), 0
-            if not isinstance(target, Element):
+            if not isinstance(target, ElementRef):
                 text = ctx.source.segment(node)[:60]
                 raise CompileError(f"`{self.name}` needs an address here: `[{text}]`, or an element such as `x[i]`")
-        if isinstance(target, Array | Element):
-            array = target if isinstance(target, Array) else target.array
+        if isinstance(target, ArrayRef | ElementRef):
+            array = target if isinstance(target, ArrayRef) else target.array
             self._check_space(array, space)
             targets.append(target)
-            return memory.locate(ctx, target) if isinstance(target, Element) else Memory(array.pointer or array, offset)
+            return (
+                memory.locate(ctx, target) if isinstance(target, ElementRef) else MemRef(array.pointer or array, offset)
+            )
         base = scalar(target)
         if space == "param" and isinstance(base, Reg) and base.register.variable in ctx.parameters:
             raise CompileError(f"the parameters are loaded already; use `{base.register.variable}` as it is")
@@ -168,16 +171,16 @@ class Instruction(Intrinsic):
                 f"an address is an array or a 64-bit integer in a register, but this is {describe(base)}; "
                 "use an element with no brackets around it, or `addr(x[i])`"
             )
-        return Memory(base, offset)
+        return MemRef(base, offset)
 
-    def _check_space(self, array: Array, space: str | None) -> None:
+    def _check_space(self, array: ArrayRef, space: str | None) -> None:
         if array.space != (space or "global"):
             fix = f"write `.{array.space}`" + (f" for `.{space}`" if space else " among its modifiers")
             taken = f"`{self.name}` takes a {space or 'generic'} address"
             raise CompileError(f"`{array.name}` is in {array.space} memory, but {taken}; {fix}")
 
-    def _operand(self, ctx: Context, position: int, slot: Slot, value: _Argument) -> Operand:
-        if isinstance(value, Memory | Test):
+    def _operand(self, ctx: Lowering, position: int, slot: Slot, value: _Argument) -> Operand:
+        if isinstance(value, MemRef | Test):
             return value
         what = f"operand {position + 1} of `{self.name}`"
         if isinstance(value, tuple):
@@ -185,8 +188,8 @@ class Instruction(Intrinsic):
         operand = self._scalar(ctx, what, slot, value)
         return (operand,) if slot.braces else operand
 
-    def _scalar(self, ctx: Context, what: str, slot: Slot, value: Value) -> Operand:
-        if isinstance(value, Array):
+    def _scalar(self, ctx: Lowering, what: str, slot: Slot, value: Value) -> Operand:
+        if isinstance(value, ArrayRef):
             value.uses.add("address_taken")
             if not value.pointer and self.opcode in ("mov", "cvta") and slot.count == 1:
                 return value
@@ -215,7 +218,7 @@ class Instruction(Intrinsic):
             raise CompileError(f"this `{self.name}` needs 8-bit registers; use `pack`, `unpack` or `prmt.b32` instead")
 
     def _results(
-        self, ctx: Context, signature: Signature, sources: list[_Argument], want: Want
+        self, ctx: Lowering, signature: Signature, sources: list[_Argument], want: Want
     ) -> tuple[list[Reg], tuple[Operand, ...]]:
         results: list[Reg] = []
         written: list[Operand] = []
@@ -231,26 +234,26 @@ class Instruction(Intrinsic):
             written.append(operand)
         return results, tuple(written)
 
-    def _record(self, ctx: Context, op: Op, targets: list[Array | Element]) -> None:
+    def _record(self, ctx: Lowering, op: IrOp, targets: list[ArrayRef | ElementRef]) -> None:
         for target in targets:
-            if isinstance(target, Element) and self.opcode in _USES:
+            if isinstance(target, ElementRef) and self.opcode in _USES:
                 memory.record(ctx, op, target, _USES[self.opcode])
             else:
-                array = target if isinstance(target, Array) else target.array
+                array = target if isinstance(target, ArrayRef) else target.array
                 array.uses.add(_USES.get(self.opcode, "loaded" if self.opcode == "cp" else "address_taken"))
 
 
-def _unwrap_special(ctx: Context, source: Operand) -> Operand:
+def _unwrap_special(ctx: Lowering, source: Operand) -> Operand:
     """`mov.u32(tid.x)` is itself the move that a special register needs."""
     match source, ctx.code[-1:]:
-        case Reg(register), [Op("mov.u32", (Reg() as moved,), (str() as special,))]:
+        case Reg(register), [IrOp("mov.u32", (Reg() as moved,), (str() as special,))]:
             if moved.register is register and not register.owned:
                 ctx.code.pop()
                 return special
     return source
 
 
-def _value(ctx: Context, node: ast.expr, slots: list[Slot], takes_negation: bool) -> Value | Test:
+def _value(ctx: Lowering, node: ast.expr, slots: list[Slot], takes_negation: bool) -> Value | Test:
     if isinstance(node, ast.List):
         raise CompileError("`[...]` is an address, but a value goes here; a vector is a tuple: `(a, b)`")
     slot = slots[0]
@@ -262,7 +265,7 @@ def _value(ctx: Context, node: ast.expr, slots: list[Slot], takes_negation: bool
     return evaluate(ctx, node, slot.count if slot.count > 1 else slot.type if len(slots) == 1 else None)
 
 
-def _base_and_offset(ctx: Context, node: ast.expr) -> tuple[Value, int]:
+def _base_and_offset(ctx: Lowering, node: ast.expr) -> tuple[Value, int]:
     """Split the constant terms from a sum."""
     terms: list[tuple[ast.operator, ast.expr]] = []
     while isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):

@@ -11,12 +11,12 @@ from ptxlab.builder import limits
 from ptxlab.builder.ir import arithmetic, rules
 from ptxlab.builder.ir.coalescing import own
 from ptxlab.builder.ir.conversions import convert
-from ptxlab.builder.ir.emitter import Label, Test, registers
+from ptxlab.builder.ir.emitter import IrLabel, Test, registers
 from ptxlab.builder.ir.values import (
     PRED,
     S32,
     S64,
-    Array,
+    ArrayRef,
     Const,
     Reg,
     Scalar,
@@ -28,14 +28,14 @@ from ptxlab.builder.ir.values import (
 )
 from ptxlab.builder.lower import conditions, variables
 from ptxlab.builder.lower.assignment import pairs
-from ptxlab.builder.lower.context import Context, Flow, Loop, Storage, Unreadable, merge
+from ptxlab.builder.lower.context import Flow, LoopExits, Lowering, Storage, Unreadable, merge
 from ptxlab.builder.lower.dispatch import at, constant, evaluate, lowers, number, run
 from ptxlab.builder.syntax import usage
 from ptxlab.ptx.types import Type
 
 
 @lowers(ast.Break, ast.Continue)
-def _leave(ctx: Context, node: ast.Break | ast.Continue) -> None:
+def _leave(ctx: Lowering, node: ast.Break | ast.Continue) -> None:
     frame = ctx.frame
     if not frame.loops:
         raise CompileError(f"`{type(node).__name__.lower()}` is outside any loop")
@@ -46,7 +46,7 @@ def _leave(ctx: Context, node: ast.Break | ast.Continue) -> None:
     frame.flow = None
 
 
-def _body(ctx: Context, loop: Loop) -> None:
+def _body(ctx: Lowering, loop: LoopExits) -> None:
     """One pass, up to where `continue` arrives."""
     frame = ctx.frame
     frame.loops.append(loop)
@@ -57,7 +57,7 @@ def _body(ctx: Context, loop: Loop) -> None:
         loop.continues.clear()
 
 
-def _repeat(ctx: Context, top: Label, before: Flow) -> None:
+def _repeat(ctx: Lowering, top: IrLabel, before: Flow) -> None:
     """The jump back. What is fixed at compile time must be the same on every pass."""
     for name, value in (before or {}).items():
         if not isinstance(value, Unreadable) and name not in ctx.frame.storage and ctx.frame.locals.get(name) != value:
@@ -68,7 +68,7 @@ def _repeat(ctx: Context, top: Label, before: Flow) -> None:
     ctx.branch(top)
 
 
-def _finish(ctx: Context, loop: Loop, done: Label, flow: Flow, orelse: list[ast.stmt]) -> None:
+def _finish(ctx: Lowering, loop: LoopExits, done: IrLabel, flow: Flow, orelse: list[ast.stmt]) -> None:
     """What follows the passes: the `else` block, and the place where `break` arrives."""
     ctx.frame.flow = flow
     if orelse:
@@ -80,10 +80,10 @@ def _finish(ctx: Context, loop: Loop, done: Label, flow: Flow, orelse: list[ast.
 
 
 @lowers(ast.While)
-def _while(ctx: Context, node: ast.While) -> None:
+def _while(ctx: Lowering, node: ast.While) -> None:
     stem = ctx.construct("while")
-    loop = Loop(node.body, Label(stem), Label(f"{stem}_end"))
-    done = Label(f"{stem}_else") if node.orelse else loop.end
+    loop = LoopExits(node.body, IrLabel(stem), IrLabel(f"{stem}_end"))
+    done = IrLabel(f"{stem}_else") if node.orelse else loop.end
     ctx.label(loop.next)
     ctx.frame.loops.append(loop)  # the test is part of every pass
     known = conditions.jump(ctx, node.test, done, when=False)
@@ -99,7 +99,7 @@ def _while(ctx: Context, node: ast.While) -> None:
 
 
 @lowers(ast.For)
-def _for(ctx: Context, node: ast.For) -> None:
+def _for(ctx: Lowering, node: ast.For) -> None:
     match node.iter:
         case ast.Call(ast.Name("range")) if not ctx.knows("range"):
             with at(ctx, node.iter):
@@ -117,14 +117,14 @@ def _arguments(call: ast.Call, name: str) -> list[ast.expr]:
     return call.args
 
 
-def _is_kept(ctx: Context, name: str, node: ast.For) -> bool:
+def _is_kept(ctx: Lowering, name: str, node: ast.For) -> bool:
     """Whether a loop's variable is an ordinary one, whose value matters outside the loop."""
     frame = ctx.frame
     read_on_a_later_pass = bool(frame.loops) and name in frame.locals
     return read_on_a_later_pass or name in frame.usage.annotated or frame.usage.read_after(name, node.body)
 
 
-def _set_aside(ctx: Context, names: set[str]) -> dict[str, Storage | None]:
+def _set_aside(ctx: Lowering, names: set[str]) -> dict[str, Storage | None]:
     """Free these names for a loop's own use. Returns the registers that they had."""
     shadowed = {name: ctx.frame.storage.get(name) for name in names}
     for name in names:
@@ -132,7 +132,7 @@ def _set_aside(ctx: Context, names: set[str]) -> dict[str, Storage | None]:
     return shadowed
 
 
-def _restore(ctx: Context, loop: Loop, shadowed: dict[str, Storage | None]) -> None:
+def _restore(ctx: Lowering, loop: LoopExits, shadowed: dict[str, Storage | None]) -> None:
     for name, storage in shadowed.items():
         ctx.frame.forget(name)
         for flow in filter(None, loop.breaks):
@@ -150,7 +150,7 @@ class _Range:
     direction: int  # 0 where only the running kernel can tell
 
 
-def _range(ctx: Context, call: ast.Call) -> _Range:
+def _range(ctx: Lowering, call: ast.Call) -> _Range:
     values = [number(ctx, argument) for argument in _arguments(call, "range")]
     for argument, value in zip(call.args, values, strict=True):
         if arithmetic.is_float(value):
@@ -181,7 +181,7 @@ def _is_negation(node: ast.expr) -> bool:
     return isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub)
 
 
-def _counted(ctx: Context, node: ast.For, steps: _Range) -> None:
+def _counted(ctx: Lowering, node: ast.For, steps: _Range) -> None:
     if not isinstance(node.target, ast.Name):
         raise ctx.source.error("a `range` loop has one variable: `for i in range(n)`", node.target)
     frame, name = ctx.frame, node.target.id
@@ -193,8 +193,8 @@ def _counted(ctx: Context, node: ast.For, steps: _Range) -> None:
     counter = own(ctx, steps.start, None if apart else name)
     signs = () if steps.direction else _signs(ctx, steps)
     stem = ctx.construct("for")
-    top, loop = Label(stem), Loop(node.body, Label(f"{stem}_next"), Label(f"{stem}_end"))
-    done = Label(f"{stem}_else") if node.orelse else loop.end
+    top, loop = IrLabel(stem), LoopExits(node.body, IrLabel(f"{stem}_next"), IrLabel(f"{stem}_end"))
+    done = IrLabel(f"{stem}_else") if node.orelse else loop.end
     before = frame.fork()
     ctx.label(top)
     ctx.branch(done, ~Test(_goes_on(ctx, counter, steps, signs)))
@@ -213,7 +213,7 @@ def _counted(ctx: Context, node: ast.For, steps: _Range) -> None:
     _finish(ctx, loop, done, frame.flow, node.orelse)
 
 
-def _lasting(ctx: Context, value: Scalar, node: ast.For) -> Scalar:
+def _lasting(ctx: Lowering, value: Scalar, node: ast.For) -> Scalar:
     """`value`, copied if the loop assigns to the variable that it is in."""
     if isinstance(value, Const):
         return value
@@ -222,11 +222,11 @@ def _lasting(ctx: Context, value: Scalar, node: ast.For) -> Scalar:
     return own(ctx, value) if value.register.final in registers(changed) or not value.register.final.owned else value
 
 
-def _signs(ctx: Context, steps: _Range) -> tuple[Reg, ...]:
+def _signs(ctx: Lowering, steps: _Range) -> tuple[Reg, ...]:
     return tuple(ctx.compute(f"setp.{sign}.s{steps.type.bits}", PRED, steps.step, 0) for sign in ("gt", "lt"))
 
 
-def _goes_on(ctx: Context, counter: Reg, steps: _Range, signs: tuple[Reg, ...]) -> Reg:
+def _goes_on(ctx: Lowering, counter: Reg, steps: _Range, signs: tuple[Reg, ...]) -> Reg:
     if steps.direction:
         return ctx.compute(f"setp.{'lt' if steps.direction > 0 else 'gt'}.{steps.type}", PRED, counter, steps.stop)
     up = ctx.compute(f"setp.lt.and.{steps.type}", PRED, counter, steps.stop, signs[0])
@@ -234,7 +234,7 @@ def _goes_on(ctx: Context, counter: Reg, steps: _Range, signs: tuple[Reg, ...]) 
     return ctx.compute("or.pred", PRED, up, down)
 
 
-def _advance(ctx: Context, counter: Reg, steps: _Range, done: Label) -> None:
+def _advance(ctx: Lowering, counter: Reg, steps: _Range, done: IrLabel) -> None:
     stop, step = known_value(steps.stop), known_value(steps.step)
     if stop and step:
         furthest = int(stop.value - steps.direction + step.value)
@@ -250,7 +250,7 @@ def _runs_once(steps: _Range) -> bool:
     return bool(start and stop and (stop.value - start.value) * steps.direction > 0)
 
 
-def _items(ctx: Context, node: ast.expr) -> Sequence[Value]:
+def _items(ctx: Lowering, node: ast.expr) -> Sequence[Value]:
     items: Value
     match node:
         case ast.Call(ast.Name("unroll")) if not ctx.knows("unroll"):
@@ -267,7 +267,7 @@ def _items(ctx: Context, node: ast.expr) -> Sequence[Value]:
             items = tuple(evaluate(ctx, item) for item in elements)
         case _:
             items = evaluate(ctx, node)
-    if isinstance(items, Array):
+    if isinstance(items, ArrayRef):
         raise CompileError(f"loop over an array by its index: `for i in range(len({items.name}))`")
     if not isinstance(items, tuple):
         raise CompileError(f"a `for` runs over `range(...)`, `unroll(...)` or a tuple, but this is {describe(items)}")
@@ -275,7 +275,7 @@ def _items(ctx: Context, node: ast.expr) -> Sequence[Value]:
     return items
 
 
-def _unrolled(ctx: Context, node: ast.For, items: Sequence[Value]) -> None:
+def _unrolled(ctx: Lowering, node: ast.For, items: Sequence[Value]) -> None:
     frame = ctx.frame
     if not all(isinstance(part, ast.Name | ast.Tuple | ast.List | ast.Store) for part in ast.walk(node.target)):
         raise ctx.source.error("the variable of a loop must be a name", node.target)
@@ -285,7 +285,7 @@ def _unrolled(ctx: Context, node: ast.For, items: Sequence[Value]) -> None:
     shadowed = _set_aside(ctx, set(names) - kept)
     outside = frame.storage.keys() | frame.locals.keys() | kept
     stem = ctx.construct("unroll")
-    loop = Loop(node.body, Label(""), Label(f"{stem}_end"))
+    loop = LoopExits(node.body, IrLabel(""), IrLabel(f"{stem}_end"))
     outer = ctx.place, dict(frame.pinned), ctx.enclosing_copies
     ctx.enclosing_copies *= len(items)
     for index, item in enumerate(items):
@@ -295,7 +295,7 @@ def _unrolled(ctx: Context, node: ast.For, items: Sequence[Value]) -> None:
             frame.forget(name)
         ctx.place = outer[0]
         _bind(ctx, node, item, kept)
-        loop.next = Label(f"{stem}_next{index}")
+        loop.next = IrLabel(f"{stem}_next{index}")
         _body(ctx, loop)
         ctx.label(loop.next)
     ctx.place, frame.pinned, ctx.enclosing_copies = outer
@@ -303,16 +303,16 @@ def _unrolled(ctx: Context, node: ast.For, items: Sequence[Value]) -> None:
     _restore(
         ctx, loop, {**dict.fromkeys(name for name in inside if not frame.usage.read_after(name, node.body)), **shadowed}
     )
-    _finish(ctx, loop, Label(""), frame.flow, node.orelse)
+    _finish(ctx, loop, IrLabel(""), frame.flow, node.orelse)
 
 
-def _lasting_item(ctx: Context, item: Value, node: ast.For) -> Value:
+def _lasting_item(ctx: Lowering, item: Value, node: ast.For) -> Value:
     if isinstance(item, tuple):
         return tuple(_lasting_item(ctx, part, node) for part in item)
     return _lasting(ctx, item, node) if isinstance(item, Reg) else item
 
 
-def _bind(ctx: Context, node: ast.For, item: Value, kept: set[str]) -> None:
+def _bind(ctx: Lowering, node: ast.For, item: Value, kept: set[str]) -> None:
     frame, notes = ctx.frame, [ctx.place.note] if ctx.place.note else []
     for target, value in pairs(ctx, node.target, item):
         assert isinstance(target, ast.Name)

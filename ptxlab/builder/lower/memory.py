@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from ptxlab.builder.ir import arithmetic, rules
 from ptxlab.builder.ir.conversions import convert
-from ptxlab.builder.ir.emitter import Memory, Op, registers
-from ptxlab.builder.ir.values import PRED, S32, S64, U8, U64, Array, Const, Element, Reg, Scalar
-from ptxlab.builder.lower.context import Context
+from ptxlab.builder.ir.emitter import IrOp, MemRef, registers
+from ptxlab.builder.ir.values import PRED, S32, S64, U8, U64, ArrayRef, Const, ElementRef, Reg, Scalar
+from ptxlab.builder.lower.context import Lowering
 from ptxlab.ptx.types import Type
 
 
@@ -15,26 +15,26 @@ def stored_type(type_: Type) -> Type:
     return U8 if type_ is PRED else rules.with_kind(type_, "b") if rules.is_half(type_) else type_
 
 
-def base_register(ctx: Context, array: Array) -> Reg:
+def base_register(ctx: Lowering, array: ArrayRef) -> Reg:
     return array.pointer or ctx.compute("mov.u64", U64, array)
 
 
-def locate(ctx: Context, element: Element) -> Memory:
+def locate(ctx: Lowering, element: ElementRef) -> MemRef:
     """The address of an element. Constant indices end up in the offset."""
     array = element.array
     index, stride, offset = _flatten(ctx, element)
     stride, offset = stride * array.type.size, offset * array.type.size
     if index is None and rules.fits(offset, S32, by_value=True):
-        return Memory(array.pointer or array, offset)
+        return MemRef(array.pointer or array, offset)
     base = base_register(ctx, array)
     if index is not None:
         base = ctx.compute("add.s64", U64, base, _in_bytes(ctx, index, stride))
     if rules.fits(offset, S32, by_value=True):
-        return Memory(base, offset)
-    return Memory(ctx.compute("add.s64", U64, base, convert(ctx, Const(offset), S64)))
+        return MemRef(base, offset)
+    return MemRef(ctx.compute("add.s64", U64, base, convert(ctx, Const(offset), S64)))
 
 
-def _flatten(ctx: Context, element: Element) -> tuple[Scalar | None, int, int]:
+def _flatten(ctx: Lowering, element: ElementRef) -> tuple[Scalar | None, int, int]:
     """The element's number in C order, as `index * stride + offset`."""
     index: Scalar | None = None
     stride, offset = 1, 0
@@ -52,11 +52,11 @@ def _flatten(ctx: Context, element: Element) -> tuple[Scalar | None, int, int]:
     return index, stride, offset
 
 
-def _scaled(ctx: Context, index: Scalar, stride: int, plus: Scalar) -> Scalar:
+def _scaled(ctx: Lowering, index: Scalar, stride: int, plus: Scalar) -> Scalar:
     return index if stride == 1 and plus == Const(0) else arithmetic.multiply_add(ctx, index, Const(stride), plus)
 
 
-def _in_bytes(ctx: Context, index: Scalar, stride: int) -> Scalar:
+def _in_bytes(ctx: Lowering, index: Scalar, stride: int) -> Scalar:
     type_ = rules.type_of(index)
     if type_.bits == 32 and stride > 1 and rules.fits(stride, type_, by_value=True):
         return ctx.compute(f"mul.wide.{type_}", S64 if type_ is S32 else U64, index, stride)
@@ -64,14 +64,14 @@ def _in_bytes(ctx: Context, index: Scalar, stride: int) -> Scalar:
     return wide if stride == 1 else arithmetic.binary(ctx, "*", wide, Const(stride))
 
 
-def pointer_to(ctx: Context, address: Memory) -> Reg:
+def pointer_to(ctx: Lowering, address: MemRef) -> Reg:
     """An address as a value."""
-    assert isinstance(address.base, Reg | Array)
-    base = base_register(ctx, address.base) if isinstance(address.base, Array) else address.base
+    assert isinstance(address.base, Reg | ArrayRef)
+    base = base_register(ctx, address.base) if isinstance(address.base, ArrayRef) else address.base
     return ctx.compute("add.s64", U64, base, address.offset) if address.offset else base
 
 
-def record(ctx: Context, op: Op, element: Element, use: str) -> None:
+def record(ctx: Lowering, op: IrOp, element: ElementRef, use: str) -> None:
     """Note that `op` accesses `element`. `use` is one of the flags of `Param`."""
     op.element = element
     array = element.array
@@ -81,7 +81,7 @@ def record(ctx: Context, op: Op, element: Element, use: str) -> None:
         ctx.covered = ctx.covered or array.name
 
 
-def load(ctx: Context, element: Element, address: Memory | None = None, semantics: str = "") -> Scalar:
+def load(ctx: Lowering, element: ElementRef, address: MemRef | None = None, semantics: str = "") -> Scalar:
     array = element.array
     address = address or locate(ctx, element)
     result = ctx.new(U8 if array.type is PRED else array.type)
@@ -90,7 +90,9 @@ def load(ctx: Context, element: Element, address: Memory | None = None, semantic
     return convert(ctx, result, array.type)
 
 
-def store(ctx: Context, element: Element, value: Scalar, address: Memory | None = None, semantics: str = "") -> None:
+def store(
+    ctx: Lowering, element: ElementRef, value: Scalar, address: MemRef | None = None, semantics: str = ""
+) -> None:
     """`value` has the array's type."""
     array = element.array
     address = address or locate(ctx, element)

@@ -7,6 +7,7 @@ import copy
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -15,12 +16,12 @@ from ptxlab.base.info import Param
 from ptxlab.builder.ir import arithmetic
 from ptxlab.builder.ir.coalescing import own
 from ptxlab.builder.ir.conversions import convert, typed
-from ptxlab.builder.ir.emitter import Memory
+from ptxlab.builder.ir.emitter import MemRef
 from ptxlab.builder.ir.symbols import Symbols
-from ptxlab.builder.ir.values import PRED, U8, U64, Array, Const, Reg, Scalar, Value, describe, whole_number
+from ptxlab.builder.ir.values import PRED, U8, U64, ArrayRef, Const, Reg, Scalar, Value, describe, whole_number
 from ptxlab.builder.limits import LimitError
 from ptxlab.builder.lower import memory
-from ptxlab.builder.lower.context import Context, from_python, is_constant, to_python
+from ptxlab.builder.lower.context import Lowering, from_python, is_constant, to_python
 from ptxlab.builder.lower.dispatch import at, evaluate, number
 from ptxlab.builder.lower.helpers import declared_parameters, is_const
 from ptxlab.builder.syntax import usage
@@ -35,21 +36,15 @@ class Parameter:
     info: Param
     symbol: str = ""  # "" for a const, which is not in the PTX
     type: Type = U64  # as it is passed
-    array: Array | None = None
+    array: ArrayRef | None = None
 
     def described(self) -> Param:
         """With what the kernel turned out to do with it."""
-        uses = self.array.uses if self.array else ()
-        return replace(
-            self.info,
-            loaded="loaded" in uses,
-            stored="stored" in uses,
-            atomic="atomic" in uses,
-            address_taken="address_taken" in uses,
-        )
+        flags: dict[str, Any] = dict.fromkeys(self.array.uses if self.array else (), True)
+        return replace(self.info, **flags)
 
 
-def bind(ctx: Context, kernel: ast.FunctionDef, consts: Mapping[str, object], symbols: Symbols) -> list[Parameter]:
+def bind(ctx: Lowering, kernel: ast.FunctionDef, consts: Mapping[str, object], symbols: Symbols) -> list[Parameter]:
     """Load every parameter, and make it a local."""
     declared = declared_parameters(ctx, kernel)
     values = _constants(ctx, declared, consts)
@@ -75,7 +70,7 @@ def bind(ctx: Context, kernel: ast.FunctionDef, consts: Mapping[str, object], sy
 
 
 def _constants(
-    ctx: Context, parameters: list[tuple[ast.arg, ast.expr | None]], given: Mapping[str, object]
+    ctx: Lowering, parameters: list[tuple[ast.arg, ast.expr | None]], given: Mapping[str, object]
 ) -> dict[str, Value]:
     declared = [pair for pair in parameters if is_const(pair[0].annotation)]
     names = [node.arg for node, _ in declared]
@@ -115,7 +110,7 @@ def _constants(
     return values
 
 
-def _const_default(ctx: Context, node: ast.expr, earlier: dict[str, Value]) -> Value:
+def _const_default(ctx: Lowering, node: ast.expr, earlier: dict[str, Value]) -> Value:
     """Folded like any constant. What that cannot do (`int(np.sqrt(256))`, `1 / 3`) is run as Python."""
     try:
         with ctx.capture():
@@ -139,7 +134,7 @@ def _const_default(ctx: Context, node: ast.expr, earlier: dict[str, Value]) -> V
         return from_python(result, "this default")
 
 
-def _declared_type(ctx: Context, node: ast.arg) -> Type:
+def _declared_type(ctx: Lowering, node: ast.arg) -> Type:
     name, annotation = node.arg, node.annotation
     if annotation is None:
         raise ctx.source.error(
@@ -156,15 +151,15 @@ def _declared_type(ctx: Context, node: ast.arg) -> Type:
     return type_
 
 
-def _load(ctx: Context, node: ast.arg, type_: Type, symbol: str) -> Parameter:
+def _load(ctx: Lowering, node: ast.arg, type_: Type, symbol: str) -> Parameter:
     name = node.arg
     if isinstance(node.annotation, ast.Subscript):
-        generic = ctx.compute("ld.param.u64", U64, Memory(symbol))
-        array = Array("global", type_, (), name, own(ctx, ctx.compute("cvta.to.global.u64", U64, generic), name))
+        generic = ctx.compute("ld.param.u64", U64, MemRef(symbol))
+        array = ArrayRef("global", type_, (), name, own(ctx, ctx.compute("cvta.to.global.u64", U64, generic), name))
         ctx.frame.locals[name] = array
         return Parameter(node, Param(name, "array", type_.name), symbol, U64, array)
     passed = memory.stored_type(type_)
-    loaded = ctx.compute(f"ld.param.{passed}", U8 if type_ is PRED else type_, Memory(symbol))
+    loaded = ctx.compute(f"ld.param.{passed}", U8 if type_ is PRED else type_, MemRef(symbol))
     ctx.frame.locals[name] = own(ctx, convert(ctx, loaded, type_), name)
     return Parameter(node, Param(name, "scalar", type_.name), symbol, passed)
 
@@ -175,7 +170,7 @@ def _extent_nodes(node: ast.arg) -> list[ast.expr]:
     return inside.elts if isinstance(inside, ast.Tuple) and inside.elts else [inside]
 
 
-def _shape(ctx: Context, array: Array, node: ast.arg) -> tuple[str | None, ...]:
+def _shape(ctx: Lowering, array: ArrayRef, node: ast.arg) -> tuple[str | None, ...]:
     """Give `array` its extents. Returns them as Python expressions."""
     nodes = _extent_nodes(node)
     extents: list[Scalar | None] = []
@@ -206,17 +201,17 @@ def _shape(ctx: Context, array: Array, node: ast.arg) -> tuple[str | None, ...]:
     return tuple(texts)
 
 
-def _require_declared(ctx: Context, extent: ast.expr) -> None:
+def _require_declared(ctx: Lowering, extent: ast.expr) -> None:
     if isinstance(extent, ast.Name) and ctx.find(extent.id) is None:
         name = extent.id
         raise CompileError(f"`{name}` is not defined" + (did_you_mean(name, ctx.parameters) or f"; add `{name}: s32`"))
 
 
-def _is_dynamic(ctx: Context, node: ast.expr) -> bool:
-    return any(isinstance(ctx.parameters.get(name.id), Reg | Array) for name in usage.names([node], ast.Load))
+def _is_dynamic(ctx: Lowering, node: ast.expr) -> bool:
+    return any(isinstance(ctx.parameters.get(name.id), Reg | ArrayRef) for name in usage.names([node], ast.Load))
 
 
-def _dynamic_extent(ctx: Context, array: Array, node: ast.expr, alone: bool) -> Scalar | None:
+def _dynamic_extent(ctx: Lowering, array: ArrayRef, node: ast.expr, alone: bool) -> Scalar | None:
     """No address needs the extent of a one-axis array, so that is only computed where `len` asks for it."""
     with ctx.capture() as code:
         value = number(ctx, node)
@@ -230,7 +225,7 @@ def _dynamic_extent(ctx: Context, array: Array, node: ast.expr, alone: bool) -> 
     return own(ctx, value) if isinstance(value, Reg) and not value.register.final.owned else value
 
 
-def _with_constants(ctx: Context, node: ast.expr) -> ast.expr:
+def _with_constants(ctx: Lowering, node: ast.expr) -> ast.expr:
     """An extent with its constant parts folded, so that it needs no names but those of scalar parameters."""
     with at(ctx, node):
         ctx.check_depth()
@@ -254,7 +249,7 @@ def _with_constants(ctx: Context, node: ast.expr) -> ast.expr:
         raise CompileError("an extent is made of scalar parameters, constants, operators, `cdiv`, `min` and `max`")
 
 
-def _default_text(ctx: Context, node: ast.expr, parameters: set[str]) -> str:
+def _default_text(ctx: Lowering, node: ast.expr, parameters: set[str]) -> str:
     """A default, with the cell's constants filled in: whoever evaluates it does not have the cell."""
     _refuse_huge(ctx, node)
     fill = {name: ctx.builtins[name] for name in ("inf", "nan") if name not in ctx.notebook} | ctx.cell
@@ -268,7 +263,7 @@ def _default_text(ctx: Context, node: ast.expr, parameters: set[str]) -> str:
     return ast.unparse(node)
 
 
-def _refuse_huge(ctx: Context, node: ast.expr) -> None:
+def _refuse_huge(ctx: Lowering, node: ast.expr) -> None:
     """Python would work on `2**10**9` for minutes."""
     for part in ast.walk(node):
         if isinstance(part, ast.BinOp) and isinstance(part.op, ast.Pow | ast.LShift):
@@ -290,7 +285,7 @@ def _python_text(value: Value) -> str:
     return f"({plain})" if str(plain).startswith("-") else str(plain)
 
 
-def _make_variables(ctx: Context, parameters: list[Parameter]) -> None:
+def _make_variables(ctx: Lowering, parameters: list[Parameter]) -> None:
     """A scalar that the kernel assigns to gets a copy if an extent needs its first value."""
     frame = ctx.frame
     annotations = [parameter.node.annotation for parameter in parameters if parameter.array]

@@ -5,26 +5,26 @@ from __future__ import annotations
 import ast
 
 from ptxlab.base.errors import CompileError
-from ptxlab.builder.ir.emitter import STRAIGHT_LINE, Gap, Label, Test, registers
-from ptxlab.builder.ir.values import Array, Intrinsic
+from ptxlab.builder.ir.emitter import STRAIGHT_LINE, Gap, IrLabel, Test, registers
+from ptxlab.builder.ir.values import ArrayRef
 from ptxlab.builder.lower import conditions
-from ptxlab.builder.lower.context import Context, Flow, merge
+from ptxlab.builder.lower.context import Flow, Intrinsic, Lowering, merge
 from ptxlab.builder.lower.dispatch import at, evaluate, lowers, run
 
 
 @lowers(ast.Pass)
-def _pass(ctx: Context, node: ast.Pass) -> None:
+def _pass(ctx: Lowering, node: ast.Pass) -> None:
     pass
 
 
 @lowers(ast.Expr)
-def _expression(ctx: Context, node: ast.Expr) -> None:
+def _expression(ctx: Lowering, node: ast.Expr) -> None:
     if isinstance(node.value, ast.Constant):  # a docstring, or `...`
         return
     value = evaluate(ctx, node.value)
     if isinstance(value, Intrinsic):
         raise CompileError(f"this does nothing: it is {value.describe()}")
-    if isinstance(value, Array):
+    if isinstance(value, ArrayRef):
         raise CompileError("this array is never used; give it a name: `tile = shared(f32, 256)`")
     match node.value:
         case ast.Compare() | ast.BinOp() | ast.UnaryOp():
@@ -37,16 +37,16 @@ def _expression(ctx: Context, node: ast.Expr) -> None:
 
 
 @lowers(ast.If)
-def _if(ctx: Context, node: ast.If) -> None:
+def _if(ctx: Lowering, node: ast.If) -> None:
     """A chain of `elif` is walked without recursion, and shares one label at its end."""
     frame = ctx.frame
-    end = Label("")
+    end = IrLabel("")
     arrivals: list[Flow] = []
     rest: list[ast.stmt] = [node]
     arm = 0
     while len(rest) == 1 and isinstance(node := rest[0], ast.If):  # type: ignore[assignment]
         with at(ctx, node):
-            skip = Label("")
+            skip = IrLabel("")
             known = conditions.jump(ctx, node.test, skip, when=False)
             if known is not None:
                 rest = node.body if known else node.orelse
@@ -79,10 +79,11 @@ def _is_elif(body: list[ast.stmt]) -> bool:
 
 
 @lowers(ast.With)
-def _with(ctx: Context, node: ast.With) -> None:
+def _with(ctx: Lowering, node: ast.With) -> None:
     match node.items:
         case [ast.withitem(ast.Call(ast.Name("guard"), [condition], []), None)]:
-            test = conditions.test_without_branches(ctx, condition)
+            with ctx.setting("branchless", True):
+                test = conditions.test(ctx, condition)
         case _:
             raise CompileError("the only `with` in a kernel is `with guard(condition):`")
     for statement in node.body:
@@ -96,13 +97,13 @@ def _with(ctx: Context, node: ast.With) -> None:
     if not ctx.guard and test.pred.register.final in registers(changed):
         test = Test(ctx.copy(test.pred), test.negated)
     before = frame.fork()
-    with ctx.guarded(ctx.within_guard(test)):
+    with ctx.setting("guard", ctx.within_guard(test)):
         run(ctx, node.body)
     frame.flow = merge([before, frame.flow])
 
 
 @lowers(ast.Return)
-def _return(ctx: Context, node: ast.Return) -> None:
+def _return(ctx: Lowering, node: ast.Return) -> None:
     frame = ctx.frame
     has_value = node.value and not (isinstance(node.value, ast.Constant) and node.value.value is None)
     if frame.returns is not None:

@@ -11,9 +11,8 @@ from ptxlab.builder.ir.coalescing import own, put
 from ptxlab.builder.ir.conversions import coerce, convert, typed
 from ptxlab.builder.ir.emitter import registers
 from ptxlab.builder.ir.values import (
-    Array,
+    ArrayRef,
     Const,
-    Intrinsic,
     Reg,
     Scalar,
     Text,
@@ -24,7 +23,7 @@ from ptxlab.builder.ir.values import (
     known_value,
     scalar,
 )
-from ptxlab.builder.lower.context import Context, Storage, Unreadable, is_constant
+from ptxlab.builder.lower.context import Intrinsic, Lowering, Storage, Unreadable, is_constant
 from ptxlab.ptx.types import Type
 
 
@@ -40,7 +39,7 @@ def _is_numeric(value: Value) -> bool:
     return all(isinstance(leaf, Const | Reg) for leaf in leaves(value))
 
 
-def common_storage(ctx: Context, values: list[Value], want: Want = None) -> Storage:
+def common_storage(ctx: Lowering, values: list[Value], want: Want = None) -> Storage:
     """New registers that can hold whichever of `values` a path gives."""
     if all(isinstance(value, Const | Reg) for value in values):
         return ctx.new(rules.joined_type([scalar(value) for value in values], want if isinstance(want, Type) else None))
@@ -53,7 +52,7 @@ def common_storage(ctx: Context, values: list[Value], want: Want = None) -> Stor
     )
 
 
-def fill(ctx: Context, storage: Storage, value: Value, since: int) -> None:
+def fill(ctx: Lowering, storage: Storage, value: Value, since: int) -> None:
     """Put one of the values given to `common_storage` there."""
     for target, item in zip(leaves(storage), leaves(value), strict=True):
         assert isinstance(target, Reg)
@@ -64,7 +63,7 @@ def fill(ctx: Context, storage: Storage, value: Value, since: int) -> None:
         target.register.owned = False
 
 
-def declare(ctx: Context, name: str, type_: Type) -> None:
+def declare(ctx: Lowering, name: str, type_: Type) -> None:
     """`name: type_`"""
     storage = ctx.frame.storage.get(name)
     if storage is None:
@@ -75,22 +74,22 @@ def declare(ctx: Context, name: str, type_: Type) -> None:
         raise CompileError(f"`{name}` is already {describe(storage)}, and a variable has one type; use another name")
 
 
-def _check_not_named(ctx: Context, name: str) -> None:
+def _check_not_named(ctx: Lowering, name: str) -> None:
     current = ctx.frame.locals.get(name)
     if current is None or isinstance(current, Unreadable):
         return
-    if isinstance(current, Array):
+    if isinstance(current, ArrayRef):
         raise CompileError(f"`{name}` is an array; to store into it, index it: `{name}[i] = ...`")
     raise CompileError(f"`{name}` is fixed at compile time, so it cannot become a variable; use another name")
 
 
-def keep_safe(ctx: Context, name: str, pending: list[Value]) -> None:
+def keep_safe(ctx: Lowering, name: str, pending: list[Value]) -> None:
     """Before `name` is overwritten, copy what the values still to be assigned take from it."""
     if pending and name in ctx.frame.storage:
         pending[:] = _rescue(ctx, tuple(pending), ctx.frame.storage[name])
 
 
-def _rescue(ctx: Context, values: tuple[Value, ...], storage: Storage) -> tuple[Value, ...]:
+def _rescue(ctx: Lowering, values: tuple[Value, ...], storage: Storage) -> tuple[Value, ...]:
     doomed = set(registers((storage,)))
 
     def rescued(value: Value) -> Value:
@@ -102,7 +101,7 @@ def _rescue(ctx: Context, values: tuple[Value, ...], storage: Storage) -> tuple[
 
 
 def assign(
-    ctx: Context,
+    ctx: Lowering,
     name: str,
     value: Value,
     since: int,
@@ -142,13 +141,13 @@ def _remember(variable: Reg, value: Scalar, known: Const | None) -> Reg:
     return replace(variable, known=known or known_value(value), nonnegative=nonnegative)
 
 
-def _first(ctx: Context, name: str, value: Value) -> Storage:
+def _first(ctx: Lowering, name: str, value: Value) -> Storage:
     if isinstance(value, tuple):
         return tuple(_first(ctx, f"{name}[{index}]", item) for index, item in enumerate(value))
     return own(ctx, typed(scalar(value)), name)
 
 
-def _overwrite(ctx: Context, name: str, storage: Storage, value: Value, since: int, text: str) -> None:
+def _overwrite(ctx: Lowering, name: str, storage: Storage, value: Value, since: int, text: str) -> None:
     if isinstance(storage, Reg) and isinstance(value, Const | Reg):
         try:
             value = coerce(ctx, value, storage.type, f"`{name}`", text)
@@ -168,11 +167,11 @@ def _overwrite(ctx: Context, name: str, storage: Storage, value: Value, since: i
         )
 
 
-def hold(ctx: Context, name: str, value: Value, copy: bool) -> Value:
+def hold(ctx: Lowering, name: str, value: Value, copy: bool) -> Value:
     """`value` made to last beyond its statement. With `copy`, it also outlasts changes to the variables in it."""
     if isinstance(value, tuple):
         return tuple(hold(ctx, f"{name}[{index}]", item, copy) for index, item in enumerate(value))
-    if isinstance(value, Array):
+    if isinstance(value, ArrayRef):
         value.name = value.name or name.replace("[", "_").replace("]", "")
     elif isinstance(value, Reg) and (copy or not value.register.final.owned):
         return replace(value, register=own(ctx, value, name).register)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from ptxlab.builder.ir.symbols import identifier
+from ptxlab.builder.ir.symbols import Symbols, identifier
 from ptxlab.ptx.types import Type
 
 _RESERVED = """
@@ -42,23 +42,14 @@ _OTHERS = {"pred": "bool", "f32": "float", "f64": "double", "s8": "signed char"}
 HALVES = {"f16": "__half", "f16x2": "__half2", "bf16": "__nv_bfloat16", "bf16x2": "__nv_bfloat162"}
 
 
-class CNames:
-    """Hands out identifiers, each once."""
-
+class CNames(Symbols):
     def __init__(self) -> None:
-        self._taken = set(_RESERVED.split())
-        self._repeats: dict[str, int] = {}
+        super().__init__(_RESERVED.split())
 
-    def claim(self, wanted: str) -> str:
-        stem = identifier(re.sub(r"[%$\]]", "", wanted).translate(str.maketrans("[.@", "___"))) or "v"
-        if stem[0].isdigit() or _LOOKS_RESERVED.fullmatch(stem) or _VECTOR_TYPE.fullmatch(stem):
-            stem = f"v_{stem}"
-        name = stem
-        while name in self._taken:
-            self._repeats[stem] = self._repeats.get(stem, 1) + 1
-            name = f"{stem}_{self._repeats[stem]}"
-        self._taken.add(name)
-        return name
+    def claim(self, name: str) -> str:
+        stem = identifier(re.sub(r"[%$\]]", "", name).translate(str.maketrans("[.@", "___"))) or "v"
+        is_unusable = stem[0].isdigit() or _LOOKS_RESERVED.fullmatch(stem) or _VECTOR_TYPE.fullmatch(stem)
+        return super().claim(f"v_{stem}" if is_unusable else stem)
 
 
 def is_in_c_library(name: str) -> bool:

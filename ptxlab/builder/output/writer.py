@@ -13,20 +13,20 @@ from ptxlab.builder.ir.conversions import register_class
 from ptxlab.builder.ir.emitter import (
     LOWEST_TARGET,
     Both,
-    Label,
-    Memory,
-    Op,
+    IrLabel,
+    IrOp,
+    Location,
+    MemRef,
+    NameScope,
     Operand,
-    Place,
-    Scope,
     Test,
     placeholder,
     registers,
 )
 from ptxlab.builder.ir.symbols import Symbols, identifier
-from ptxlab.builder.ir.values import Array, Const, Reg, Register, Scalar
+from ptxlab.builder.ir.values import ArrayRef, Const, Reg, Scalar, VirtualRegister
 from ptxlab.builder.lower import memory
-from ptxlab.builder.lower.context import Context
+from ptxlab.builder.lower.context import Lowering
 from ptxlab.builder.lower.parameters import Parameter
 from ptxlab.ptx import checker, header, parser, printer, tree
 
@@ -42,7 +42,7 @@ _PROTOTYPES = {
 
 
 def write(
-    ctx: Context, name: str, entry: str, parameters: list[Parameter], symbols: Symbols, arch: str | None
+    ctx: Lowering, name: str, entry: str, parameters: list[Parameter], symbols: Symbols, arch: str | None
 ) -> tuple[str, KernelInfo]:
     info = KernelInfo(name, entry, "builder", ctx.source.text, [parameter.described() for parameter in parameters])
     writer = _Writer(ctx, info, symbols)
@@ -60,7 +60,7 @@ def write(
     return text, info
 
 
-def _finish_header(ctx: Context, module: tree.Module, arch: str | None) -> list[CompileWarning]:
+def _finish_header(ctx: Lowering, module: tree.Module, arch: str | None) -> list[CompileWarning]:
     """Check the module, and ask for the lowest target and version that it needs."""
     target, version = header.requirements(module)
     module.target = arch or f"sm_{max(target, ctx.needs)}"
@@ -69,14 +69,14 @@ def _finish_header(ctx: Context, module: tree.Module, arch: str | None) -> list[
 
 
 class _Writer:
-    def __init__(self, ctx: Context, info: KernelInfo, symbols: Symbols) -> None:
+    def __init__(self, ctx: Lowering, info: KernelInfo, symbols: Symbols) -> None:
         self.ctx = ctx
         self.info = info
         self._taken = symbols
         self.accesses: list[tuple[tree.Instruction, Access]] = []
-        self._scoped: list[tuple[Scope, list[tree.Statement]]] = []
+        self._scoped: list[tuple[NameScope, list[tree.Statement]]] = []
         self._symbols = {array: symbols.claim(array.name or array.space) for array in ctx.arrays}
-        self._names: dict[Register, tree.Name] = {}
+        self._names: dict[VirtualRegister, tree.Name] = {}
         self._counts: Counter[tuple[str, str]] = Counter()
         for array, symbol in self._symbols.items():
             array.name = array.name if symbol == identifier(array.name or "") else symbol
@@ -85,14 +85,14 @@ class _Writer:
 
     def body(self) -> list[tree.Statement]:
         code = self.ctx.code
-        branches = (op.sources[0] for op in code if isinstance(op, Op) and op.mnemonic == "bra")
-        targets = {label.final for label in branches if isinstance(label, Label)}
+        branches = (op.sources[0] for op in code if isinstance(op, IrOp) and op.mnemonic == "bra")
+        targets = {label.final for label in branches if isinstance(label, IrLabel)}
         body: list[tree.Statement] = []
         heading = None
         for item in code:
-            if isinstance(item, Label) and item in targets:
+            if isinstance(item, IrLabel) and item in targets:
                 body.append(tree.Label(item.name))
-            elif isinstance(item, Op) and not _is_idle_move(item):
+            elif isinstance(item, IrOp) and not _is_idle_move(item):
                 if heading != (heading := (item.place.line, item.place.note)):
                     body.append(tree.Comment(self._comment(item.place)))
                 made = self._made(item)
@@ -136,21 +136,21 @@ class _Writer:
         dynamic = (self._array(array) for array in self._symbols if array.extents == (None,))
         return items + [replace(variable, linkage="extern") for variable in dynamic]
 
-    def _array(self, array: Array) -> tree.Variable:
+    def _array(self, array: ArrayRef) -> tree.Variable:
         shape = self.info.arrays[self._symbols[array]].shape
         type_ = memory.stored_type(array.type).name
         return tree.Variable(
             array.space, type_, self._symbols[array], shape=(math.prod(shape) if shape else None,), align=array.align
         )
 
-    def _comment(self, place: Place) -> str:
+    def _comment(self, place: Location) -> str:
         if place.note == END:
             return f"end of {self.info.name}"
         text = self.ctx.source.lines[place.line - 1].strip()
         text = text if len(text) <= _COMMENT_WIDTH else text[:_COMMENT_WIDTH] + " ..."
         return f"{text}   [{place.note[:_COMMENT_WIDTH]}]" if place.note else text
 
-    def _instruction(self, op: Op) -> tree.Instruction:
+    def _instruction(self, op: IrOp) -> tree.Instruction:
         opcode, *modifiers = op.mnemonic.split(".")
         operands = tuple(map(self._operand, op.results + op.sources))
         line, column, *_ = op.place
@@ -163,7 +163,7 @@ class _Writer:
             self.accesses.append((instruction, Access(array.name or "", indices, extents, narrow)))
         return instruction
 
-    def _made(self, op: Op) -> list[tree.Statement]:
+    def _made(self, op: IrOp) -> list[tree.Statement]:
         if op.template is None:
             return [self._instruction(op)]
         operands = registers(op.results + op.sources)
@@ -172,7 +172,7 @@ class _Writer:
         names |= {label: f"$asm_{label}" for label in labels if label in self._taken}  # ptxas would take the parameter
         return templates.instantiate(op.template, names, op.place, self._guard(op))
 
-    def _guard(self, op: Op) -> tree.Name | tree.Not | None:
+    def _guard(self, op: IrOp) -> tree.Name | tree.Not | None:
         return self._test(op.guard) if op.guard else None
 
     def _test(self, test: Test) -> tree.Name | tree.Not:
@@ -182,7 +182,7 @@ class _Writer:
     def _held(self, value: Scalar) -> Held | int:
         return int(value.value) if isinstance(value, Const) else Held(self._name(value.register).name, value.type.name)
 
-    def _name(self, register: Register) -> tree.Name:
+    def _name(self, register: VirtualRegister) -> tree.Name:
         register = register.final
         if register not in self._names:
             kind = register_class(register.type)
@@ -202,12 +202,12 @@ class _Writer:
                 return templates.literal(operand)
             case int():
                 return tree.Integer(operand)
-            case Memory(base, offset):
+            case MemRef(base, offset):
                 name = None if base is None else self._operand(base)
                 return tree.Address(name if isinstance(name, tree.Name) else None, offset)
-            case Label():
+            case IrLabel():
                 return tree.Name(operand.final.name)
-            case Array():
+            case ArrayRef():
                 return tree.Name(self._symbols[operand])
             case tuple():
                 return tree.Vector(tuple(map(self._operand, operand)))
@@ -219,7 +219,7 @@ class _Writer:
         return tree.Name(symbol, component or None)
 
 
-def _is_idle_move(op: Op) -> bool:
+def _is_idle_move(op: IrOp) -> bool:
     """A copy whose two registers turned out to be one."""
     match op.results, op.sources:
         case (Reg() as target,), (Reg() as source,) if op.is_copy:
