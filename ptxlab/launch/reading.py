@@ -6,7 +6,6 @@ import csv
 import io
 import math
 import re
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,7 +13,7 @@ from numpy.typing import DTypeLike
 from ptxlab.base.errors import ArgumentError
 from ptxlab.base.info import Param
 from ptxlab.base.source import clean
-from ptxlab.launch.casting import cast_array
+from ptxlab.launch.casting import cast_array, describe
 from ptxlab.ptx.types import TYPES
 
 MAX_TEXT_BYTES = 8 << 20
@@ -33,10 +32,7 @@ _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _PASTED = _FULL_WIDTH | str.maketrans("\u2212\u2013\u201c\u201d", '--""')
 
 
-@dataclass
-class _Row:
-    line: int
-    cells: list[str]
+_Rows = dict[int, list[str]]  # the cells of each line, by its number
 
 
 def read_values(data: str | bytes, dtype: DTypeLike) -> np.ndarray:
@@ -54,22 +50,13 @@ def read_values(data: str | bytes, dtype: DTypeLike) -> np.ndarray:
 def _read_npy(data: bytes) -> np.ndarray:
     if len(data) > MAX_NPY_BYTES:
         raise ArgumentError(f"a .npy file may be {MAX_NPY_BYTES >> 20} MiB; load it into a notebook variable")
-    file, formats = io.BytesIO(data), np.lib.format
     try:
-        first_version = formats.read_magic(file) == (1, 0)
-        shape, fortran, dtype = (formats.read_array_header_1_0 if first_version else formats.read_array_header_2_0)(
-            file
-        )
+        values: np.ndarray = np.load(io.BytesIO(data), allow_pickle=False)
     except Exception as error:  # NumPy parses the header as Python, which can fail in many ways
-        raise ArgumentError(f"this .npy file is damaged: {str(error)[:200]}") from None
-    if dtype.kind not in "biuf":
-        why = "pickled objects, which are never loaded" if dtype.hasobject else f"{dtype}, not real numbers"
-        raise ArgumentError(f"this .npy file holds {why}; save an array of numbers")
-    # The header is not trusted with an allocation.
-    if min(shape, default=1) <= 0 or math.prod(shape) * dtype.itemsize > len(data) - file.tell():
-        raise ArgumentError(f"this .npy file is empty or cut short: its header gives the shape {shape}")
-    values = np.frombuffer(data, dtype, math.prod(shape), file.tell())
-    return values.reshape(shape, order="F" if fortran else "C").astype(dtype.newbyteorder("="), order="C")
+        raise ArgumentError(f"this .npy file is damaged, or holds pickled objects: {str(error)[:200]}") from None
+    if values.dtype.kind not in "biuf" or not values.size:
+        raise ArgumentError(f"this .npy file holds {describe(values)}; save an array of real numbers")
+    return values.astype(values.dtype.newbyteorder("="), order="C")
 
 
 def _read_text(data: str | bytes) -> list[int | float] | list[list[int | float]]:
@@ -83,15 +70,22 @@ def _read_text(data: str | bytes) -> list[int | float] | list[list[int | float]]
     if not rows:
         raise ArgumentError("there are no numbers here; type some, such as 1, 2, 3")
     decimal = _decimal_mark(rows, separator)
-    table = [[_number(cell, row, decimal) for cell in row.cells] for row in rows]
+    table = [[_number(cell, line, decimal) for cell in cells] for line, cells in rows.items()]
     width = len(table[0])
-    for row in rows:
-        if len(row.cells) != width:
+    for line, cells in rows.items():
+        if len(cells) != width:
             raise ArgumentError(
-                f"line {row.line} has {len(row.cells)} values and line {rows[0].line} has {width}; "
+                f"line {line} has {len(cells)} values and line {min(rows)} has {width}; "
                 "give each row the same number, or put a list on one line or in brackets"
             )
     return table if width > 1 and len(table) > 1 else [value for row in table for value in row]
+
+
+def _ambiguous(line: int, text: str) -> ArgumentError:
+    return ArgumentError(
+        f"line {line}: `{text[:40]}` is ambiguous, as it may be one number or several, with thousands or decimals; "
+        "write decimals with a point, no thousands separators or leading zeros, and a comma and a space between values"
+    )
 
 
 def _unbracket(text: str) -> str:
@@ -113,33 +107,29 @@ def _unbracket(text: str) -> str:
         if any(re.search(r"[0-9.](?:, |[ ])\s*[-+0-9.]|,.*,|[0-9.],-|\..*,|,.*\.", part) for part in parts):
             lists = parts
         elif all("," in part for part in parts):
-            raise ArgumentError(
-                f"`{parts[0].strip()[:40]}` is ambiguous, as it may be a row of two or one number; "
-                "write decimals with a point, and a space after each comma"
-            )
+            raise _ambiguous(1, parts[0].strip())
     return "\n".join(
         " ".join(row.replace(",", ", ").split()) if ";" not in row else " ".join(row.split()) for row in lists
     )
 
 
-def _rows(text: str) -> tuple[list[_Row], str]:
-    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip(" \t,;|")]
-    if lines and lines[0][1].startswith("sep="):  # Excel's note of its separator
-        lines = lines[1:]
-    numeric = "\n".join(line for _, line in lines if re.match(r"""[\s,;|"']*[-+.0-9]""", line))
+def _rows(text: str) -> tuple[_Rows, str]:
+    lines = {number: line for number, line in enumerate(text.split("\n"), 1) if line.strip(" \t,;|")}
+    if lines and lines[min(lines)].startswith("sep="):  # Excel's note of its separator
+        del lines[min(lines)]
+    numeric = "\n".join(line for line in lines.values() if re.match(r"""[\s,;|"']*[-+.0-9]""", line))
     unquoted = re.sub(r'"[^"\n]*"', "", numeric)
     separator = next((mark for mark in ";\t|," if mark in unquoted), ",")
-    rows = [_Row(number, _cells(number, line, separator)) for number, line in lines]
+    rows = {number: _cells(number, line, separator) for number, line in lines.items()}
     # A spreadsheet pads with empty columns; a gap inside the table is an error later.
-    filled = sorted({column for row in rows for column, cell in enumerate(row.cells) if cell})
-    for row in rows:
-        row.cells = row.cells[filled[0] : filled[-1] + 1] if filled else []
-    return [row for row in rows if len(row.cells) == 1 or any(row.cells)], separator
+    filled = {column for cells in rows.values() for column, cell in enumerate(cells) if cell}
+    kept = slice(min(filled, default=0), max(filled, default=-1) + 1)
+    return {line: cells[kept] for line, cells in rows.items() if len(cells[kept]) == 1 or any(cells)}, separator
 
 
-def _decimal_mark(rows: list[_Row], separator: str) -> str | None:
+def _decimal_mark(rows: _Rows, separator: str) -> str | None:
     """The mark that the values show to be the decimal one. Semicolons often go with decimal commas."""
-    cells = [cell for row in rows for cell in row.cells]
+    cells = [cell for row in rows.values() for cell in row]
     point = any("." in cell and "," not in cell and not _GROUPED_BY_POINTS.fullmatch(cell) for cell in cells)
     if not point and any(_DECIMAL_COMMA.fullmatch(cell) and not _THOUSANDS.fullmatch(cell) for cell in cells):
         return ","
@@ -148,31 +138,21 @@ def _decimal_mark(rows: list[_Row], separator: str) -> str | None:
 
 def _cells(number: int, line: str, separator: str) -> list[str]:
     if grouped := _GROUPED_BY_SPACES.search(line):
-        raise ArgumentError(
-            f"line {number}: `{grouped[0][:40]}` is ambiguous, as it may be one number or several; "
-            "leave out thousands separators and leading zeros"
-        )
-    if separator == "," and '"' not in line:
-        _refuse_unclear_commas(number, line)
-    try:
-        cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
-    except csv.Error:  # a field past the module's limit: a long line with only spaces in it
-        cells = [cell.strip() for cell in line.split(separator)]
-    if separator != "," and '"' not in line:
-        cells = [part for cell in cells for part in cell.split(", ")]
-    return [part for cell in cells for part in (cell.split() if _starts_as_number(cell) else [cell])]
-
-
-def _refuse_unclear_commas(number: int, line: str) -> None:
-    words = line.replace(", ", " ").split()
-    for word in words:
-        padded = _THOUSANDS.fullmatch(word) and re.search(",0", word)
-        spaced = len(words) > 1 and (_THOUSANDS.fullmatch(word) or _DECIMAL_COMMA.fullmatch(word))
-        if padded or spaced:
-            raise ArgumentError(
-                f"line {number}: `{word[:40]}` is ambiguous, as it may be one number or several; "
-                "write decimals with a point, no thousands separators, and a space after each comma"
-            )
+        raise _ambiguous(number, grouped[0])
+    if '"' in line:
+        try:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        except csv.Error as error:
+            raise ArgumentError(f"line {number} has a quoted value that cannot be read: {error}") from None
+    elif separator == ",":
+        cells, words = line.split(","), line.replace(", ", " ").split()
+        for word in words:
+            grouped = _THOUSANDS.fullmatch(word)
+            if (grouped and ",0" in word) or (len(words) > 1 and (grouped or _DECIMAL_COMMA.fullmatch(word))):
+                raise _ambiguous(number, word)
+    else:
+        cells = [part for cell in line.split(separator) for part in cell.strip().split(", ")]
+    return [part for cell in cells for part in (cell.split() if _starts_as_number(cell.strip()) else [cell.strip()])]
 
 
 def _starts_as_number(cell: str) -> bool:
@@ -180,29 +160,22 @@ def _starts_as_number(cell: str) -> bool:
     return (bool(first) and _parse(first[0]) is not None) or bool(re.match(r"[-+]?\.?[0-9]", cell))
 
 
-def _without_header(rows: list[_Row]) -> list[_Row]:
+def _without_header(rows: _Rows) -> _Rows:
     """Titles and column names are the leading rows that hold no number."""
-    start = next((n for n, row in enumerate(rows) if any(map(_starts_as_number, row.cells))), len(rows))
-    if len(rows) > 1 and rows[0].cells == ["", *map(str, range(max(1, len(rows[0].cells) - 1)))]:
+    lines, table = list(rows), list(rows.values())
+    start = next((n for n, cells in enumerate(table) if any(map(_starts_as_number, cells))), len(table))
+    if len(table) > 1 and table[0] == ["", *map(str, range(max(1, len(table[0]) - 1)))]:
         start = 1  # the names that pandas gives to columns that have none
-    header, rows = rows[:start], rows[start:]
-    if header and rows and len(rows[0].cells) == 1:  # in a column, a spoilt first value looks like a header
-        last = header[-1].cells[0]
-        if not last or _MISSING.fullmatch(last) or (len(header) > 1 and re.search(r"(?<!\w)[0-9]", last)):
-            return [header[-1], *rows]
-    if header and rows and len(header[-1].cells) == 1 and len(rows[0].cells) == 2 and " " not in header[-1].cells[0]:
-        raise ArgumentError(
-            f"line {rows[0].line}: the header names one column and this line has two values, which is ambiguous; "
-            "write decimals with a point, or remove the header"
-        )
-    if (
-        header
-        and rows
-        and not header[-1].cells[0]
-        and [row.cells[0] for row in rows] == list(map(str, range(len(rows))))
-    ):
-        return [_Row(row.line, row.cells[1:]) for row in rows]  # the index that pandas writes
-    return rows
+    if 0 < start < len(table):
+        names, first = table[start - 1], table[start]
+        has_digit = start > 1 and re.search(r"(?<!\w)[0-9]", names[0])
+        if len(first) == 1 and (not names[0] or _MISSING.fullmatch(names[0]) or has_digit):
+            start -= 1  # in a column, a spoilt first value looks like a header
+        elif len(names) == 1 and len(first) == 2 and " " not in names[0]:
+            raise _ambiguous(lines[start], ",".join(first))
+        elif not names[0] and all(cells[0] == str(index) for index, cells in enumerate(table[start:])):
+            return {line: rows[line][1:] for line in lines[start:]}  # the index that pandas writes
+    return {line: rows[line] for line in lines[start:]}
 
 
 def _parse(cell: str) -> int | float | None:
@@ -213,18 +186,15 @@ def _parse(cell: str) -> int | float | None:
     return _BOOLEANS.get(cell.lower())
 
 
-def _number(cell: str, row: _Row, decimal: str | None) -> int | float:
+def _number(cell: str, line: int, decimal: str | None) -> int | float:
     if (_THOUSANDS.fullmatch(cell) and decimal != ",") or (_GROUPED_BY_POINTS.fullmatch(cell) and decimal != "."):
-        raise ArgumentError(
-            f"line {row.line}: `{cell[:40]}` is ambiguous, as it may have thousands or decimals; "
-            "separate the values with commas, write decimals with a point, and leave out thousands separators"
-        )
+        raise _ambiguous(line, cell)
     value = _parse(cell.replace(",", ".") if decimal == "," and _DECIMAL_COMMA.fullmatch(cell) else cell)
     if value is not None:
         if math.isinf(value) and "inf" not in cell.lower():
-            raise ArgumentError(f"line {row.line}: `{cell[:40]}` is too large for any type")
+            raise ArgumentError(f"line {line}: `{cell[:40]}` is too large for any type")
         return value
     if not cell:
-        raise ArgumentError(f"line {row.line} has an empty value; fill it in, with nan if there is none")
+        raise ArgumentError(f"line {line} has an empty value; fill it in, with nan if there is none")
     hint = "; NumPy left values out when it printed this" if cell == "..." else ""
-    raise ArgumentError(f"line {row.line}: `{cell[:40]}` is not a number{hint}")
+    raise ArgumentError(f"line {line}: `{cell[:40]}` is not a number{hint}")
