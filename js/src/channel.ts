@@ -1,13 +1,40 @@
-import type { Requests, State } from "./protocol";
+import type { Command, Moment, RowKind } from "./debug/protocol";
+import type { Profile, Request } from "./profile/protocol";
+import type { Code, Fact, Listed, Page, Progress, Radix, Result } from "./protocol";
 
-/** The part of anywidget's model that the card uses. */
+/** The part of an ipywidgets model that the card uses. */
 export interface Model {
   get(name: string): string;
-  set(attributes: object): unknown;
-  on(event: string, callback: (message: Reply) => void): void;
-  send(content: object): void;
+  on(event: string, callback: (message: Reply) => void, owner: object): void;
+  off(event: null, callback: null, owner: object): void;
+  send(content: object, callbacks: object): void;
   /** JupyterLab and Notebook 7 give the kernel; other front ends may not. */
-  widget_manager?: { kernel?: { interrupt(): void } };
+  widget_manager: { get_model(id: string): Promise<Model>; kernel?: { interrupt(): void } };
+}
+
+/** The JSON that the widget keeps in step with Python. */
+interface State {
+  code: Code;
+  result: Result;
+  progress: Progress;
+  /** Counts the runs that the card has shown: two may have the same `result`. */
+  run: number | null;
+  /** The tab to open. If it is alone, the card shows a `Profile` or a `Debugger`, and has no run of its own. */
+  view: { tab: "ptx" | "debug" | "profile"; isAlone: boolean };
+}
+
+/** The requests that Python answers: parameters, then reply. */
+export interface Requests {
+  run: [object, null];
+  stop: [object, null];
+  page: [{ name: string; row: number; column: number; radix: Radix }, Page];
+  debugPage: Requests["page"];
+  debug: [{ command: Command; rows: RowKind; array: string }, Moment];
+  profile: [object, Profile];
+  profileRequest: [{ ptxLine: number; space: string }, Request];
+  cuda: [object, Listed];
+  sass: [{ arch: string }, Listed];
+  resources: [{ arch: string }, Fact[]];
 }
 
 interface Reply {
@@ -25,7 +52,11 @@ export class Channel {
   private sent = 0;
 
   constructor(private readonly model: Model) {
-    model.on("msg:custom", (reply) => this.waiting.get(reply.id)?.(reply));
+    model.on("msg:custom", (reply) => this.waiting.get(reply.id)?.(reply), this);
+  }
+
+  close(): void {
+    this.model.off(null, null, this);
   }
 
   get<K extends keyof State>(name: K): State[K] {
@@ -36,7 +67,7 @@ export class Channel {
 
   /** Calls `listener` now, and after every change. */
   watch<K extends keyof State>(name: K, listener: (value: State[K]) => void): void {
-    this.model.on(`change:${name}`, () => listener(this.get(name)));
+    this.model.on(`change:${name}`, () => listener(this.get(name)), this);
     listener(this.get(name));
   }
 
@@ -51,7 +82,7 @@ export class Channel {
       };
       this.waiting.set(id, settle);
       try {
-        this.model.send({ id, method, params });
+        this.model.send({ id, method, params }, {});
       } catch {
         settle({ id, error: "Python has restarted or stopped. Run the cell again." });
       }
@@ -60,7 +91,7 @@ export class Channel {
 
   /** A kernel that is busy with a cell reads no requests, but does heed an interrupt. */
   stop(): void {
-    if (this.get("progress")?.holdsCell) this.model.widget_manager?.kernel?.interrupt();
+    if (this.get("progress")?.holdsCell) this.model.widget_manager.kernel?.interrupt();
     this.request("stop", {}).catch(() => {});
   }
 

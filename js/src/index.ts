@@ -1,7 +1,6 @@
 import { Channel, type Model } from "./channel";
 import { button, put } from "./dom";
 import { keepKeysFromNotebook } from "./keys";
-import { hearPythonIfLate } from "./late";
 import { Resources } from "./parts/resources";
 import { Tabs } from "./parts/tabs";
 import { resultsPane } from "./results/results";
@@ -13,9 +12,8 @@ import { PtxTab } from "./tabs/ptx";
 import { sassTab } from "./tabs/sass";
 
 /** Draws all of the card but its inputs, which are ipywidgets beside `el` in the same grid. */
-function render({ model, el }: { model: Model; el: HTMLElement }): void {
-  hearPythonIfLate(model);
-  const channel = new Channel(model);
+async function render({ model, el }: { model: Model; el: HTMLElement }): Promise<() => void> {
+  const channel = new Channel(await model.widget_manager.get_model(model.get("line")));
   const { tab, isAlone } = channel.get("view");
   const tabs = isAlone ? new Tabs([tab === "debug" ? new DebugTab(channel) : new ProfileTab(channel)]) : null;
   const parts = tabs ? { tabs, results: null } : kernelParts(channel);
@@ -24,6 +22,7 @@ function render({ model, el }: { model: Model; el: HTMLElement }): void {
   el.classList.toggle("ptx-alone", isAlone);
   put(el, statusLine(channel), parts.tabs.element, parts.results);
   keepKeysFromNotebook(parts.tabs.element);
+  return () => channel.close();
 }
 
 function kernelParts(channel: Channel): { tabs: Tabs; results: HTMLElement } {

@@ -1,6 +1,4 @@
 // What Python sends. `ptxlab/notebook/` builds each of these under the same name.
-import type { Command, Moment, RowKind } from "./debug/protocol";
-import type { Profile, Request } from "./profile/protocol";
 
 /** A piece of highlighted text: one letter for its kind, then the text. */
 export type Token = string;
@@ -137,29 +135,4 @@ export type Progress = { fraction: number | null; holdsCell: boolean } | null;
 export interface Listed {
   text: string;
   rows: Row[];
-}
-
-/** The JSON that the widget keeps in step with Python. */
-export interface State {
-  code: Code;
-  result: Result;
-  progress: Progress;
-  /** Counts the runs that the card has shown: two may have the same `result`. */
-  run: number | null;
-  /** The tab to open. If it is alone, the card shows a `Profile` or a `Debugger`, and has no run of its own. */
-  view: { tab: "ptx" | "debug" | "profile"; isAlone: boolean };
-}
-
-/** The requests that Python answers: parameters, then reply. */
-export interface Requests {
-  run: [object, null];
-  stop: [object, null];
-  page: [{ name: string; row: number; column: number; radix: Radix }, Page];
-  debugPage: Requests["page"];
-  debug: [{ command: Command; rows: RowKind; array: string }, Moment];
-  profile: [object, Profile];
-  profileRequest: [{ ptxLine: number; space: string }, Request];
-  cuda: [object, Listed];
-  sass: [{ arch: string }, Listed];
-  resources: [{ arch: string }, Fact[]];
 }

@@ -79,7 +79,7 @@ class Card:
         self._serve(self.channel)
         self._analyses = Analyses(self.channel, lambda: (self.report, self._schedule))
         self.inputs = Inputs(self.trial, self._names, kit, self._setup(), self._rerun)
-        root = kit.make(ipywidgets.Box, f"ptx-card {self.twin}", children=[self.channel.widget, self.inputs.box])
+        root = kit.make(ipywidgets.Box, f"ptx-card {self.twin}", children=[self.channel.view, self.inputs.box])
         self._opened = [root, self.inputs, self._analyses, self.channel, kit]
         return widget_bundle(root)
 

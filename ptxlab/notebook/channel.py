@@ -10,6 +10,7 @@ from importlib import resources
 from typing import Any
 
 import anywidget
+import ipywidgets
 import traitlets
 
 from ptxlab.base.errors import Error
@@ -19,31 +20,39 @@ from ptxlab.notebook.runner import Runner
 Handler = Callable[..., Any]
 
 
-class _View(anywidget.AnyWidget):
-    """Its state is JSON text, which ipywidgets passes on without walking through it."""
+class _Line(ipywidgets.Widget):
+    """Its state is JSON text, which ipywidgets passes on without walking through it.
+
+    It is apart from the view, because anywidget drops all messages to a widget whose script took two seconds to load.
+    """
 
     code = traitlets.Unicode("null").tag(sync=True)
     result = traitlets.Unicode("null").tag(sync=True)
     progress = traitlets.Unicode("null").tag(sync=True)
     run = traitlets.Unicode("null").tag(sync=True)
     view = traitlets.Unicode("null").tag(sync=True)
+
+
+class _CardView(anywidget.AnyWidget):
+    line = traitlets.Unicode().tag(sync=True)  # the id of its `_Line`
     _esm = traitlets.Unicode((resources.files(__package__) / "static/card.js").read_text("utf-8")).tag(sync=True)
     _css = traitlets.Unicode((resources.files(__package__) / "static/card.css").read_text("utf-8")).tag(sync=True)
 
 
 class Channel:
-    """The other end is `js/src/channel.ts`, and `js/src/protocol.ts` lists the state and the requests."""
+    """The other end is `js/src/channel.ts`, which lists the state and the requests."""
 
     def __init__(self, layout: Any, **state: object) -> None:
-        self.widget = _View(layout=layout, **{name: _encode(value) for name, value in state.items()})
+        self.line = _Line(**{name: _encode(value) for name, value in state.items()})
+        self.view = _CardView(layout=layout, line=self.line.model_id)
         self._handlers: dict[str, tuple[Handler, bool]] = {}
         self._sliced: dict[str, tuple[Handler, Runner[None]]] = {}
-        self.widget.on_msg(self._receive)
+        self.line.on_msg(self._receive)
 
     def push(self, **state: object) -> None:
-        with self.widget.hold_sync():
+        with self.line.hold_sync():
             for name, value in state.items():
-                setattr(self.widget, name, _encode(value))
+                setattr(self.line, name, _encode(value))
 
     def serve(self, method: str, handler: Handler, slow: bool = False) -> None:
         """`handler` takes the request's parameters by name. A `slow` one runs on a thread, so sliders keep working."""
@@ -61,7 +70,8 @@ class Channel:
         self.cancel_slices()
         self._sliced.clear()
         self._handlers.clear()
-        self.widget.close()
+        self.view.close()
+        self.line.close()
 
     def _receive(self, _widget: object, request: dict[str, Any], _buffers: object) -> None:
         if request.get("method") in self._sliced:
@@ -84,7 +94,7 @@ class Channel:
             reply = {"result": handler(**request["params"])}
         except Exception as error:  # Jupyter would only log it, and the page would wait in vain
             reply = {"error": describe_error(error)}
-        self.widget.send({"id": request["id"], **reply})
+        self.line.send({"id": request["id"], **reply})
 
     def _answer_in_slices(self, handler: Handler, request: dict[str, Any]) -> Steps[None]:
         reply: dict[str, Any] = {"error": ""}
@@ -94,7 +104,7 @@ class Channel:
         except Exception as error:
             reply = {"error": describe_error(error)}
         finally:
-            self.widget.send({"id": request["id"], **reply})
+            self.line.send({"id": request["id"], **reply})
 
 
 def widget_bundle(root: Any) -> dict[str, Any]:

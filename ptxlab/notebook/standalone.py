@@ -51,7 +51,7 @@ class _Card:
         channel = Channel(
             kit.layout, code=describe_code(kernel), result=describe_idle(kernel, _state(shown), ""), view=view
         )
-        root = kit.make(ipywidgets.Box, f"ptx-card {twin}", children=[channel.widget])
+        root = kit.make(ipywidgets.Box, f"ptx-card {twin}", children=[channel.view])
         self._opened: list[Any] = [root, Analyses(channel, shown), channel, kit]
         self.bundle = widget_bundle(root)
 

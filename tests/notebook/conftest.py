@@ -20,7 +20,7 @@ class OpenCard:
         self.settings = self.card.inputs.settings
 
     def state(self, name="result"):
-        return json.loads(getattr(self.card.channel.widget, name))
+        return json.loads(getattr(self.card.channel.line, name))
 
     def widgets(self, name):
         return self.card.inputs.controls[name].widgets
@@ -36,7 +36,7 @@ class OpenCard:
 
     def request(self, method, **params):
         replies = []
-        widget = self.card.channel.widget
+        widget = self.card.channel.line
         widget.send = replies.append
         widget._handle_custom_msg({"id": "1", "method": method, "params": params}, [])
         return replies[0]

@@ -1,8 +1,8 @@
-import type { Channel } from "../channel";
+import type { Channel, Requests } from "../channel";
 import { h, prose, put } from "../dom";
 import { exportButtons } from "../parts/export";
 import { Listing } from "../parts/listing";
-import type { Listed, Requests } from "../protocol";
+import type { Listed } from "../protocol";
 
 /** A listing that is asked of Python only while it is in sight, and again after the PTX has changed. */
 export class FetchedListing<K extends "cuda" | "sass"> {

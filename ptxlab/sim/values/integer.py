@@ -5,17 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ptxlab.ptx.types import TYPES, Type
-from ptxlab.sim.values.spelling import (
-    Decoder,
-    Function,
-    Lanes,
-    Spelling,
-    Unsupported,
-    as_bits,
-    lookup,
-    on_pairs,
-    split,
-)
+from ptxlab.sim.values.spelling import Decoder, Function, Lanes, Spelling, Unsupported, as_bits, lookup, on_pairs, split
 
 _PAIRS = {"u16x2": np.dtype(np.uint16), "s16x2": np.dtype(np.int16)}
 _NO_CARRY = np.zeros(1, bool)
