@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ptxlab.analysis.races import RaceCheck
 from ptxlab.analysis.undefined import UndefinedCheck
-from ptxlab.sim.events import Observer
+from ptxlab.sim.state.events import Observer
 
 __all__ = ["checks"]
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from ptxlab.analysis.shadow import Touch
 from ptxlab.ptx.tree import Integer
-from ptxlab.sim.code import Op
-from ptxlab.sim.regions import Region
+from ptxlab.sim.code.ops import Op
+from ptxlab.sim.state.regions import Region
 
 _WORD = 4  # copies move whole, aligned words
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from ptxlab.ptx import flow
 from ptxlab.ptx.tree import Instruction
-from ptxlab.sim.code import Op, Routine
-from ptxlab.sim.program import Program
+from ptxlab.sim.code.ops import Op, Routine
+from ptxlab.sim.code.program import Program
 
 
 def swap_guesses(program: Program) -> set[Op]:

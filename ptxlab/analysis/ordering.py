@@ -9,12 +9,12 @@ from __future__ import annotations
 import numpy as np
 
 from ptxlab.analysis.clocks import Actor, Chain, ClockTable, Releases
-from ptxlab.sim.batch import Batch
-from ptxlab.sim.code import Op
-from ptxlab.sim.events import Access, Exchange, Rendezvous
+from ptxlab.sim.code.ops import Op
+from ptxlab.sim.code.program import Program
 from ptxlab.sim.lanes import WARP, spread
-from ptxlab.sim.program import Program
-from ptxlab.sim.regions import Region
+from ptxlab.sim.state.batch import Batch
+from ptxlab.sim.state.events import Access, Exchange, Rendezvous
+from ptxlab.sim.state.regions import Region
 
 THREAD = 0xFFFFFFFF  # the mask of a stamp's thread
 _RELEASING, _ACQUIRING = ("release", "acq_rel"), ("acquire", "acq_rel")

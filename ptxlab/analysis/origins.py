@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptxlab.sim.code import Op
-from ptxlab.sim.reporter import Reporter
+from ptxlab.sim.code.ops import Op
+from ptxlab.sim.state.reporter import Reporter
 
 MARK = np.dtype(np.uint16)
 DEFINED, UNSET = 0, 1  # `UNSET` was never written; it becomes an origin at the instruction that first reads it

@@ -11,14 +11,14 @@ from ptxlab.analysis import idioms
 from ptxlab.analysis.copies import Copies
 from ptxlab.analysis.ordering import THREAD, Ordering
 from ptxlab.analysis.shadow import Cells, Forgotten, Shadow, Touch
-from ptxlab.sim.access import VERBS
-from ptxlab.sim.batch import Batch
-from ptxlab.sim.code import Op
-from ptxlab.sim.events import Access, Exchange, Observer, Rendezvous, Restart
-from ptxlab.sim.group import Group
+from ptxlab.sim.code.ops import Op
 from ptxlab.sim.lanes import BITS, pick, reinterpret, spread
-from ptxlab.sim.machine import Machine
-from ptxlab.sim.regions import Region
+from ptxlab.sim.machine.loop import Machine
+from ptxlab.sim.state.access import VERBS
+from ptxlab.sim.state.batch import Batch
+from ptxlab.sim.state.events import Access, Exchange, Observer, Rendezvous, Restart
+from ptxlab.sim.state.group import Group
+from ptxlab.sim.state.regions import Region
 
 
 class _Kind(NamedTuple):

@@ -15,13 +15,13 @@ import numpy as np
 from ptxlab.analysis.origins import DEFINED, MARK, UNSET, Origins
 from ptxlab.ptx.liveness import read_before_written
 from ptxlab.ptx.tree import Integer, Name, Not, Operand, Vector
-from ptxlab.sim.batch import Batch
-from ptxlab.sim.code import Frame, Op, Routine
-from ptxlab.sim.events import Access, Exchange, Observer, Registers
-from ptxlab.sim.group import Group
+from ptxlab.sim.code.ops import Frame, Op, Routine
 from ptxlab.sim.lanes import pick, spread
-from ptxlab.sim.machine import Machine
-from ptxlab.sim.regions import RESERVED_SHARED, Region
+from ptxlab.sim.machine.loop import Machine
+from ptxlab.sim.state.batch import Batch
+from ptxlab.sim.state.events import Access, Exchange, Observer, Registers
+from ptxlab.sim.state.group import Group
+from ptxlab.sim.state.regions import RESERVED_SHARED, Region
 
 Marks = np.ndarray | None  # one for each of some lanes; None if all are defined
 

@@ -8,8 +8,8 @@ from time import perf_counter
 import numpy as np
 
 from ptxlab.launch.plan import Launch, Outcome, Steps
-from ptxlab.sim.events import Observer, Restart
-from ptxlab.sim.machine import Machine, Setup
+from ptxlab.sim.machine.loop import Machine, Setup
+from ptxlab.sim.state.events import Observer, Restart
 
 __all__ = ["simulate"]
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from ptxlab.analysis.shadow import Shadow
-from ptxlab.sim import machine
+from ptxlab.sim.machine import loop as machine
 from tests.support.plain_ptx import launch
 
 BLOCK, THREADS = 96, 192

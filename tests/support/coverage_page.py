@@ -7,7 +7,7 @@ from ptxlab.base.errors import BackendError
 from ptxlab.base.info import KernelInfo
 from ptxlab.ptx import notation, table
 from ptxlab.ptx.parser import parse
-from ptxlab.sim.program import Program
+from ptxlab.sim.code.program import Program
 from tests.support.cuda_tools import ROOT
 from tests.support.instructions import all_forms
 from tests.support.ptx_forms import instruction_text, kernel_text, operands_for

@@ -15,11 +15,11 @@ from ptxlab.base.errors import ArgumentError, did_you_mean
 from ptxlab.ptx.symbols import cpp_name
 from ptxlab.ptx.tree import Variable
 from ptxlab.ptx.types import TYPES, Type
-from ptxlab.sim.code import Frame, Op
-from ptxlab.sim.events import Access, Observer
+from ptxlab.sim.code.ops import Frame, Op
 from ptxlab.sim.lanes import WARP
-from ptxlab.sim.memory import Memory
-from ptxlab.sim.regions import Region, View
+from ptxlab.sim.state.events import Access, Observer
+from ptxlab.sim.state.memory import Memory
+from ptxlab.sim.state.regions import Region, View
 
 
 class ElementTypes(Observer):

@@ -19,9 +19,9 @@ from ptxlab.analysis.debugger.why import Link
 from ptxlab.launch.plan import Steps
 from ptxlab.ptx import flow
 from ptxlab.ptx.printer import format_instruction
-from ptxlab.sim.code import Frame, Op
+from ptxlab.sim.code.ops import Frame, Op
 from ptxlab.sim.lanes import WARP, spread
-from ptxlab.sim.regions import Region
+from ptxlab.sim.state.regions import Region
 
 MAX_LINKS = 10_000
 _MAX_LOOKS = 400_000  # at entries, in the search for who wrote what

@@ -14,10 +14,10 @@ from ptxlab.analysis.debugger.trace import Trace, among, flags
 from ptxlab.base.errors import ArgumentError, did_you_mean
 from ptxlab.base.info import Held, KernelInfo
 from ptxlab.ptx.types import TYPES, Type
-from ptxlab.sim.batch import Batch
-from ptxlab.sim.code import Frame, Routine
+from ptxlab.sim.code.ops import Frame, Routine
 from ptxlab.sim.lanes import WARP, reinterpret
-from ptxlab.sim.special import coordinate
+from ptxlab.sim.state.batch import Batch
+from ptxlab.sim.state.special import coordinate
 
 POSITIONS = ("tid", "ntid", "ctaid", "nctaid", "gid")
 

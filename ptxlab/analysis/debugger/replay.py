@@ -11,9 +11,9 @@ import numpy as np
 from ptxlab.analysis.debugger.snapshots import Snapshot, Snapshots, discard
 from ptxlab.base.errors import LaunchError
 from ptxlab.launch.plan import Launch, Steps
-from ptxlab.sim.batch import Batch
-from ptxlab.sim.events import Observer, Restart
-from ptxlab.sim.machine import Machine, Setup
+from ptxlab.sim.machine.loop import Machine, Setup
+from ptxlab.sim.state.batch import Batch
+from ptxlab.sim.state.events import Observer, Restart
 
 MAX_INSTRUCTIONS = 1 << 23  # bounds the traces, whatever the timeout
 

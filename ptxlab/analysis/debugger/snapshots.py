@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ptxlab.sim.machine import Machine
+from ptxlab.sim.machine.loop import Machine
 
 BUDGET_BYTES = 256 << 20
 _MOST = 128

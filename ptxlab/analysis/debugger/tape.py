@@ -10,11 +10,11 @@ import numpy as np
 
 from ptxlab.analysis.debugger.arrays import Element
 from ptxlab.analysis.debugger.trace import among
-from ptxlab.sim.code import Frame, Op
-from ptxlab.sim.events import Access, Exchange, Observer, Registers
-from ptxlab.sim.group import Group
+from ptxlab.sim.code.ops import Frame, Op
 from ptxlab.sim.lanes import pick, spread
-from ptxlab.sim.machine import Machine
+from ptxlab.sim.machine.loop import Machine
+from ptxlab.sim.state.events import Access, Exchange, Observer, Registers
+from ptxlab.sim.state.group import Group
 
 BUDGET_BYTES = 96 << 20
 BYTES_PER_LANE = 24  # of a typical instruction

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptxlab.sim.code import Frame, Op
-from ptxlab.sim.events import Exchange, Observer, Registers
-from ptxlab.sim.group import Group
+from ptxlab.sim.code.ops import Frame, Op
 from ptxlab.sim.lanes import LANE_BITS, WARP
-from ptxlab.sim.machine import Machine
+from ptxlab.sim.machine.loop import Machine
+from ptxlab.sim.state.events import Exchange, Observer, Registers
+from ptxlab.sim.state.group import Group
 
 _WRITES_LATER = ("call", "shfl", "vote", "match", "redux", "elect")
 

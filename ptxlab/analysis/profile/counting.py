@@ -10,11 +10,11 @@ import numpy as np
 from ptxlab.analysis.profile import rules
 from ptxlab.analysis.profile.rules import ABSENT
 from ptxlab.base.errors import Dim3
-from ptxlab.sim.code import Op
-from ptxlab.sim.events import Access, AccessKind, Observer
-from ptxlab.sim.group import Group
+from ptxlab.sim.code.ops import Op
 from ptxlab.sim.lanes import WARP, run_starts, spread
-from ptxlab.sim.machine import Machine
+from ptxlab.sim.machine.loop import Machine
+from ptxlab.sim.state.events import Access, AccessKind, Observer
+from ptxlab.sim.state.group import Group
 
 _BRANCHES = ("bra", "brx", "call", "ret", "exit")
 

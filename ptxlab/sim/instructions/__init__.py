@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ptxlab.sim.code import Run
+from ptxlab.sim.code.ops import Run
 from ptxlab.sim.instructions import atomic, barrier, calls, compute, control, matrix, mbarrier, stack, transfer, warp
-from ptxlab.sim.operands import Decoder
+from ptxlab.sim.instructions.decoder import Decoder
 
 _DECODERS: dict[str, Callable[[Decoder], Run]] = {
     opcode: decoder

@@ -5,13 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from ptxlab.ptx.types import TYPES
-from ptxlab.sim import access, updates
-from ptxlab.sim.access import Place
-from ptxlab.sim.code import Run
-from ptxlab.sim.group import Group
+from ptxlab.sim.code.ops import Run
+from ptxlab.sim.instructions.decoder import Decoder
 from ptxlab.sim.lanes import BITS, bits, pick, spread
-from ptxlab.sim.operands import Decoder
-from ptxlab.sim.updates import Update
+from ptxlab.sim.state import access
+from ptxlab.sim.state.access import Place
+from ptxlab.sim.state.group import Group
+from ptxlab.sim.values import updates
+from ptxlab.sim.values.updates import Update
 
 _UPDATES = {
     "add": updates.ADD,

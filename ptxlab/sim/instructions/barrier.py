@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ptxlab.sim.barriers import BarrierUse
-from ptxlab.sim.code import Run
-from ptxlab.sim.group import Group
+from ptxlab.sim.code.ops import Run
 from ptxlab.sim.instructions import warp
-from ptxlab.sim.operands import Decoder
+from ptxlab.sim.instructions.decoder import Decoder
+from ptxlab.sim.state.barriers import BarrierUse
+from ptxlab.sim.state.group import Group
 
 _REDUCTIONS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "popc": lambda ayes, voters: ayes.astype(np.uint32),

@@ -12,14 +12,14 @@ from ptxlab.ptx.layout import size_of
 from ptxlab.ptx.tree import Group as Parenthesized
 from ptxlab.ptx.tree import Name, Operand, Variable, Vector
 from ptxlab.ptx.types import TYPES, Type
-from ptxlab.sim import access
-from ptxlab.sim.access import Target
-from ptxlab.sim.code import Frame, Op, Routine, Run
-from ptxlab.sim.events import Registers
-from ptxlab.sim.group import Group
+from ptxlab.sim.code.ops import Frame, Op, Routine, Run
 from ptxlab.sim.instructions import control, stack, system
+from ptxlab.sim.instructions.decoder import Decoder, elements
 from ptxlab.sim.lanes import BITS, reinterpret, spread
-from ptxlab.sim.operands import Decoder, elements
+from ptxlab.sim.state import access
+from ptxlab.sim.state.access import Target
+from ptxlab.sim.state.events import Registers
+from ptxlab.sim.state.group import Group
 from ptxlab.sim.values.spelling import join, split
 
 MAX_CALL_DEPTH = 256

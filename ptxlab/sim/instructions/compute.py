@@ -8,10 +8,10 @@ from dataclasses import replace
 from ptxlab.ptx.tree import Pair
 from ptxlab.ptx.types import TYPES
 from ptxlab.sim import values
-from ptxlab.sim.code import Reader, Run, Writer
-from ptxlab.sim.group import Group
+from ptxlab.sim.code.ops import Reader, Run, Writer
+from ptxlab.sim.instructions.decoder import Decoder, NotSimulated
 from ptxlab.sim.lanes import are_whole_warps, spread, team_bits
-from ptxlab.sim.operands import Decoder, NotSimulated
+from ptxlab.sim.state.group import Group
 
 CARRY = "carry flag"  # the space keeps it apart from any register's name
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from ptxlab.sim.code import Run
-from ptxlab.sim.group import Departed, Group
+from ptxlab.sim.code.ops import Run
+from ptxlab.sim.instructions.decoder import Decoder
 from ptxlab.sim.lanes import spread
-from ptxlab.sim.operands import Decoder
+from ptxlab.sim.state.group import Departed, Group
 
 
 def _branch(decoder: Decoder) -> Run:

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ptxlab.sim import access
-from ptxlab.sim.access import Target
-from ptxlab.sim.code import Run
-from ptxlab.sim.group import Group
+from ptxlab.sim.code.ops import Run
 from ptxlab.sim.instructions import compute
+from ptxlab.sim.instructions.decoder import Decoder
 from ptxlab.sim.lanes import BITS, WARP, bits, spread
-from ptxlab.sim.operands import Decoder
+from ptxlab.sim.state import access
+from ptxlab.sim.state.access import Target
+from ptxlab.sim.state.group import Group
 from ptxlab.sim.values import fragments
 from ptxlab.sim.values.spelling import Spelling, join, split
 

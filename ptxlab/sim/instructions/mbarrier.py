@@ -7,12 +7,13 @@ from functools import partial
 
 import numpy as np
 
-from ptxlab.sim import access, updates
-from ptxlab.sim.code import Reader, Run
-from ptxlab.sim.group import Group, Guarded
+from ptxlab.sim.code.ops import Reader, Run
 from ptxlab.sim.instructions import atomic, control
+from ptxlab.sim.instructions.decoder import Decoder
 from ptxlab.sim.lanes import BITS, spread
-from ptxlab.sim.operands import Decoder
+from ptxlab.sim.state import access
+from ptxlab.sim.state.group import Group, Guarded
+from ptxlab.sim.values import updates
 
 _COUNT = (1 << 20) - 1
 _EXPECTED, _BYTES, _PHASE = 20, 40, 63

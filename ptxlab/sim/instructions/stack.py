@@ -6,10 +6,10 @@ import numpy as np
 
 from ptxlab.ptx.tree import Integer, Variable
 from ptxlab.ptx.types import TYPES
-from ptxlab.sim.code import Run
-from ptxlab.sim.group import Group
+from ptxlab.sim.code.ops import Run
+from ptxlab.sim.instructions.decoder import Decoder
 from ptxlab.sim.lanes import BITS, reinterpret, spread
-from ptxlab.sim.operands import Decoder
+from ptxlab.sim.state.group import Group
 
 MAX_ALLOCATED = 4096
 POINTER, _STACK = "stack pointer", "the stack"  # the spaces keep them apart from any name in PTX

@@ -9,9 +9,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ptxlab.sim.code import Op
-from ptxlab.sim.group import Group
-from ptxlab.sim.regions import WINDOWS, space_of
+from ptxlab.sim.code.ops import Op
+from ptxlab.sim.state.group import Group
+from ptxlab.sim.state.regions import WINDOWS, space_of
 
 MAX_PRINTED = 1 << 20
 _MAX_FIELD = 4096

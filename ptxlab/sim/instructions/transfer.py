@@ -5,14 +5,14 @@ from __future__ import annotations
 import numpy as np
 
 from ptxlab.ptx.tree import Integer, Name, Symbol
-from ptxlab.sim import access
-from ptxlab.sim.access import Target
-from ptxlab.sim.code import Run
-from ptxlab.sim.group import Group, Guarded
+from ptxlab.sim.code.ops import Run
 from ptxlab.sim.instructions import control, mbarrier
+from ptxlab.sim.instructions.decoder import Decoder, NotSimulated
 from ptxlab.sim.lanes import BITS, spread
-from ptxlab.sim.operands import Decoder, NotSimulated
-from ptxlab.sim.regions import WINDOWS
+from ptxlab.sim.state import access
+from ptxlab.sim.state.access import Target
+from ptxlab.sim.state.group import Group, Guarded
+from ptxlab.sim.state.regions import WINDOWS
 
 _IN_FLIGHT = tuple(f"copied word {number}" for number in range(4))  # stand in for registers, for observers
 

@@ -7,11 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from ptxlab.sim.code import Run
-from ptxlab.sim.group import Group
+from ptxlab.sim.code.ops import Run
+from ptxlab.sim.instructions.decoder import Decoder
 from ptxlab.sim.lanes import LANE_BITS, WARP, spread, team_bits
-from ptxlab.sim.operands import Decoder
-from ptxlab.sim.teams import Shares, Team, TeamUse
+from ptxlab.sim.state.collectives import Shares, Team, TeamUse
+from ptxlab.sim.state.group import Group
 
 _REDUCTIONS = {
     "add": np.add,

@@ -9,11 +9,11 @@ import numpy as np
 from ptxlab.base.info import Access as Element
 from ptxlab.base.info import Held
 from ptxlab.ptx.types import TYPES
-from ptxlab.sim.code import Op
-from ptxlab.sim.events import Access, AccessKind, Registers
-from ptxlab.sim.group import Group, Located
+from ptxlab.sim.code.ops import Op
 from ptxlab.sim.lanes import BITS, bits, pick, reinterpret, spread
-from ptxlab.sim.regions import WINDOWS, Region, space_of
+from ptxlab.sim.state.events import Access, AccessKind, Registers
+from ptxlab.sim.state.group import Group, Located
+from ptxlab.sim.state.regions import WINDOWS, Region, space_of
 
 VERBS = {"load": "reads", "store": "writes", "atomic": "atomically updates"}
 _U32, _U64 = BITS[4], BITS[8]

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ptxlab
-from ptxlab.sim import machine as machine_module
-from ptxlab.sim.machine import Machine, Setup
+from ptxlab.sim.machine import loop as machine_module
+from ptxlab.sim.machine.loop import Machine, Setup
 from tests.support.plain_ptx import launch, source_of
 
 LANES = np.arange(32)

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
-from ptxlab.sim.code import Frame, Op
+from ptxlab.sim.code.ops import Frame, Op
 
 if TYPE_CHECKING:
-    from ptxlab.sim.batch import Batch
-    from ptxlab.sim.group import Group
-    from ptxlab.sim.machine import Machine
-    from ptxlab.sim.regions import Region
+    from ptxlab.sim.machine.loop import Machine
+    from ptxlab.sim.state.batch import Batch
+    from ptxlab.sim.state.group import Group
+    from ptxlab.sim.state.regions import Region
 
 Registers = tuple[str | None, ...]  # None: an immediate or the sink
 AccessKind = Literal["load", "store", "atomic"]

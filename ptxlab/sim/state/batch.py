@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ptxlab.ptx.types import TYPES
-from ptxlab.sim.barriers import Barriers
-from ptxlab.sim.code import Frame
-from ptxlab.sim.group import Departed, RegisterFile
+from ptxlab.sim.code.ops import Frame
 from ptxlab.sim.lanes import BITS, WARP
-from ptxlab.sim.scheduler import Scheduler
-from ptxlab.sim.special import SPECIAL
-from ptxlab.sim.teams import Teams
+from ptxlab.sim.state.barriers import Barriers
+from ptxlab.sim.state.collectives import Teams
+from ptxlab.sim.state.group import Departed, RegisterFile
+from ptxlab.sim.state.scheduler import Scheduler
+from ptxlab.sim.state.special import SPECIAL
 
 if TYPE_CHECKING:
-    from ptxlab.sim.machine import Machine
+    from ptxlab.sim.machine.loop import Machine
 
 
 class Batch:

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ptxlab.sim.code import Frame, Op, Position, Shared
-from ptxlab.sim.events import Party
-from ptxlab.sim.group import Group
+from ptxlab.sim.code.ops import Frame, Op, Position, Shared
 from ptxlab.sim.lanes import WARP, are_whole_warps, bits, team_bits
+from ptxlab.sim.state.events import Party
+from ptxlab.sim.state.group import Group
 
 if TYPE_CHECKING:
-    from ptxlab.sim.batch import Batch
+    from ptxlab.sim.state.batch import Batch
 
 _MAX_UNITS = 64  # under a random schedule, warps beyond this many are paired up to keep the vectors long
 _LONGEST_TURN = 6  # a turn lasts up to 2**6 instructions

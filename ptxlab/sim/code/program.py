@@ -13,13 +13,13 @@ from ptxlab.ptx.layout import size_of
 from ptxlab.ptx.tree import Directive, Function, Instruction, Module, Variable, walk
 from ptxlab.ptx.types import TYPES
 from ptxlab.sim import instructions
-from ptxlab.sim.code import Op, Routine, Run, Shared
-from ptxlab.sim.operands import Decoder, NotSimulated
-from ptxlab.sim.order import Loop as LoopShape
-from ptxlab.sim.order import arrange
-from ptxlab.sim.regions import FUNCTION_ADDRESSES, RESERVED_SHARED
-from ptxlab.sim.reuse import share_repeated_results
-from ptxlab.sim.scheduler import Loop
+from ptxlab.sim.code.ops import Op, Routine, Run, Shared
+from ptxlab.sim.code.ranks import Loop as LoopShape
+from ptxlab.sim.code.ranks import arrange
+from ptxlab.sim.instructions.decoder import Decoder, NotSimulated
+from ptxlab.sim.instructions.reuse import share_repeated_results
+from ptxlab.sim.state.regions import FUNCTION_ADDRESSES, RESERVED_SHARED
+from ptxlab.sim.state.scheduler import Loop
 
 _CLUSTER_DIRECTIVES = ("reqnctapercluster", "explicitcluster", "blocksareclusters")
 _LONGEST_RANGE = 1024  # of module variables declared as `name<N>`; any beyond are refused

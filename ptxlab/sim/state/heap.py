@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ptxlab.base.errors import BackendError
 from ptxlab.sim.lanes import BITS
-from ptxlab.sim.regions import Region, Space, View
+from ptxlab.sim.state.regions import Region, Space, View
 
 HEAP_BYTES = 8 << 20  # as on a GPU whose limit has not been raised
 MAX_ALLOCATED = 256 << 20

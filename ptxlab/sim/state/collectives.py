@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ptxlab.sim.code import Op, Shared, Writer
-from ptxlab.sim.events import Exchange, Party, Rendezvous
-from ptxlab.sim.group import Group
+from ptxlab.sim.code.ops import Op, Shared, Writer
 from ptxlab.sim.lanes import ALL_LANES, LANE_BITS, pick, spread, team_bits
+from ptxlab.sim.state.events import Exchange, Party, Rendezvous
+from ptxlab.sim.state.group import Group
 
 if TYPE_CHECKING:
-    from ptxlab.sim.batch import Batch
+    from ptxlab.sim.state.batch import Batch
 
 
 class Team(NamedTuple):

@@ -13,17 +13,17 @@ from ptxlab.ptx.layout import literal_bytes
 from ptxlab.ptx.signature import Signature, Slot
 from ptxlab.ptx.tree import Address, Float, Integer, Name, Not, Operand, Pair, Symbol, Variable, Vector
 from ptxlab.ptx.types import TYPES, Type
-from ptxlab.sim.access import Target
-from ptxlab.sim.code import Op, Reader, Routine, Writer
-from ptxlab.sim.events import Registers
-from ptxlab.sim.group import Group
+from ptxlab.sim.code.ops import Op, Reader, Routine, Writer
 from ptxlab.sim.lanes import BITS, reinterpret
-from ptxlab.sim.special import CLOCKS, SPECIAL, TICKS_PER_INSTRUCTION
+from ptxlab.sim.state.access import Target
+from ptxlab.sim.state.events import Registers
+from ptxlab.sim.state.group import Group
+from ptxlab.sim.state.special import CLOCKS, SPECIAL, TICKS_PER_INSTRUCTION
 from ptxlab.sim.values import lane_dtype
 from ptxlab.sim.values.spelling import join
 
 if TYPE_CHECKING:
-    from ptxlab.sim.program import Program
+    from ptxlab.sim.code.program import Program
 
 _SPACES = ("global", "shared", "local", "const", "param")
 _ORDERS = ("relaxed", "acquire", "release", "acq_rel")

@@ -10,10 +10,10 @@ from ptxlab.launch.plan import Launch, parameter_bytes
 from ptxlab.ptx.layout import initial_bytes, size_of
 from ptxlab.ptx.tree import Name, Symbol, Variable
 from ptxlab.ptx.types import TYPES
-from ptxlab.sim.code import Frame
-from ptxlab.sim.heap import Heap
-from ptxlab.sim.program import Program
-from ptxlab.sim.regions import WINDOWS, Region, Space, View
+from ptxlab.sim.code.ops import Frame
+from ptxlab.sim.code.program import Program
+from ptxlab.sim.state.heap import Heap
+from ptxlab.sim.state.regions import WINDOWS, Region, Space, View
 
 MAX_VARIABLE_BYTES = 1 << 30
 

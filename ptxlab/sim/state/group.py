@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ptxlab.sim.code import Frame, Op, Shared
-from ptxlab.sim.events import Party
+from ptxlab.sim.code.ops import Frame, Op, Shared
+from ptxlab.sim.instructions.reuse import Remembered
 from ptxlab.sim.lanes import bits, pick, reinterpret, spread
-from ptxlab.sim.reuse import Remembered
+from ptxlab.sim.state.events import Party
 
 if TYPE_CHECKING:
-    from ptxlab.sim.batch import Batch
-    from ptxlab.sim.regions import Region
+    from ptxlab.sim.state.batch import Batch
+    from ptxlab.sim.state.regions import Region
 
 
 class Located(NamedTuple):

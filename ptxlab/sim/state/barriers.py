@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ptxlab.sim.code import Op, Shared, Writer
-from ptxlab.sim.events import Party, Rendezvous
-from ptxlab.sim.group import Group
+from ptxlab.sim.code.ops import Op, Shared, Writer
 from ptxlab.sim.lanes import WARP, pick
+from ptxlab.sim.state.events import Party, Rendezvous
+from ptxlab.sim.state.group import Group
 
 if TYPE_CHECKING:
-    from ptxlab.sim.batch import Batch
+    from ptxlab.sim.state.batch import Batch
 
 BARRIERS = 16
 

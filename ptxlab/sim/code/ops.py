@@ -13,7 +13,7 @@ from ptxlab.ptx.flow import Body
 from ptxlab.ptx.tree import Function, Instruction, Variable
 
 if TYPE_CHECKING:
-    from ptxlab.sim.group import Group
+    from ptxlab.sim.state.group import Group
 
 Run = Callable[["Group"], None]
 Reader = Callable[["Group"], np.ndarray]

@@ -9,11 +9,11 @@ import numpy as np
 
 from ptxlab.base.errors import Dim3, Finding, LaunchError, Severity
 from ptxlab.launch.shape import format_point
-from ptxlab.sim.code import Op
-from ptxlab.sim.events import Party
+from ptxlab.sim.code.ops import Op
+from ptxlab.sim.state.events import Party
 
 if TYPE_CHECKING:
-    from ptxlab.sim.machine import Machine
+    from ptxlab.sim.machine.loop import Machine
 
 _PLACES_TOLD = 6
 

@@ -12,7 +12,7 @@ from ptxlab.base.errors import Dim3
 from ptxlab.sim.lanes import LANE_BITS, WARP
 
 if TYPE_CHECKING:
-    from ptxlab.sim.batch import Batch
+    from ptxlab.sim.state.batch import Batch
 
 _MULTIPROCESSORS = 128
 

@@ -10,14 +10,14 @@ import numpy as np
 
 from ptxlab.base.errors import BackendError
 from ptxlab.launch.plan import Launch, Outcome
-from ptxlab.sim.batch import Batch
-from ptxlab.sim.code import Frame, Shared
-from ptxlab.sim.events import Observer, Restart
-from ptxlab.sim.group import Group, Guarded
+from ptxlab.sim.code.ops import Frame, Shared
+from ptxlab.sim.code.program import Program, decoded
 from ptxlab.sim.lanes import WARP
-from ptxlab.sim.memory import Memory
-from ptxlab.sim.program import Program, decoded
-from ptxlab.sim.reporter import Reporter
+from ptxlab.sim.state.batch import Batch
+from ptxlab.sim.state.events import Observer, Restart
+from ptxlab.sim.state.group import Group, Guarded
+from ptxlab.sim.state.memory import Memory
+from ptxlab.sim.state.reporter import Reporter
 
 MAX_THREADS = 1 << 31  # with each block rounded up to whole warps
 MAX_RESIDENT_LANES = 1 << 17

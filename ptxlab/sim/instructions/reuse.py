@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 import numpy as np
 
 from ptxlab.ptx.tree import Integer, Name, Operand
-from ptxlab.sim.special import CLOCKS
+from ptxlab.sim.state.special import CLOCKS
 
 if TYPE_CHECKING:
-    from ptxlab.sim.code import Op, Routine, Run
+    from ptxlab.sim.code.ops import Op, Routine, Run
 
 T = TypeVar("T")
 

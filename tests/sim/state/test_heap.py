@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ptxlab
-from ptxlab.sim import heap
+from ptxlab.sim.state import heap
 from tests.support.plain_ptx import launch
 
 DECLARATIONS = ".extern .func (.param .b64 r) malloc(.param .b64 n); .extern .func free(.param .b64 p);"

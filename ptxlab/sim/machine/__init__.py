@@ -1,0 +1,1 @@
+"""Loads a kernel and runs it."""

@@ -1,0 +1,1 @@
+"""All that changes as a launch runs: memory, registers, where each lane stands, and the findings."""
