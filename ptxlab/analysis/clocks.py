@@ -38,10 +38,10 @@ class Releases:
     def __init__(self) -> None:
         self._of: dict[Actor, dict[Chain, tuple[list[int], list[int]]]] = {}
 
-    def append(self, chain: Chain, clock: Clock, deeds: Iterable[tuple[Actor, int]]) -> None:
+    def append(self, chain: Chain, clock: Clock, epochs: Iterable[tuple[Actor, int]]) -> None:
         chain.length += 1
         chain.head = join(chain.head, clock) | {chain: chain.length}
-        for actor, time in deeds:
+        for actor, time in epochs:
             if time:
                 times, lengths = self._of.setdefault(actor, {}).setdefault(chain, ([], []))
                 if not times or times[-1] < time:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ptxlab.analysis.shadow import Touch
+from ptxlab.ptx.effects import Action
 from ptxlab.ptx.tree import Integer
 from ptxlab.sim.code.ops import Op
 from ptxlab.sim.state.regions import Region
@@ -47,8 +48,8 @@ class Copies:
 
     def control(self, op: Op, lanes: np.ndarray) -> list[Copy]:
         """Follows a `cp.async` that copies nothing itself, and gives the copies that it finishes."""
-        modifiers, operands = op.instruction.modifiers, op.instruction.operands
-        if "commit_group" in modifiers:
+        operands = op.instruction.operands
+        if op.effects.action is Action.COMMIT_COPIES:
             self._committed[lanes] += 1
             return []
         finished_below = np.zeros(self._width, np.int32)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from ptxlab.analysis.clocks import Actor, Chain, ClockTable, Releases
+from ptxlab.ptx.effects import Action, Arithmetic
 from ptxlab.sim.code.ops import Op
 from ptxlab.sim.code.program import Program
 from ptxlab.sim.lanes import WARP, spread
@@ -17,7 +18,6 @@ from ptxlab.sim.state.events import Access, Exchange, Rendezvous
 from ptxlab.sim.state.regions import Region
 
 THREAD = 0xFFFFFFFF  # the mask of a stamp's thread
-_RELEASING, _ACQUIRING = ("release", "acq_rel"), ("acquire", "acq_rel")
 _NEAR, _FAR = 0, 1  # order seen within the block, and by the whole device
 _TIME, _WARP_TIME, _BLOCK_TIME, _CLOCK = range(4)  # the columns of a snapshot of what a lane has done and knows
 _DEVICE = -1
@@ -25,8 +25,8 @@ _DEVICE = -1
 
 class Ordering:
     def __init__(self, program: Program) -> None:
-        self._signals = any(op.order in _RELEASING for op in program.ops())
-        self._has_near_scope = any(op.order and op.scope == "cta" for op in program.ops())
+        self._signals = any(op.effects.releases for op in program.ops())
+        self._has_near_scope = any(op.effects.order and is_block_scoped(op) for op in program.ops())
         self._releases = Releases()
         self._chains: dict[Region, dict[int, dict[int, Chain]]] = {}  # by byte, then by block or `_DEVICE`
 
@@ -69,14 +69,14 @@ class Ordering:
         return ("thread", thread), ("warp", thread >> 5), ("block", thread // self._batch.block_width)
 
     def _snapshot(self, lanes: np.ndarray) -> np.ndarray:
-        now = np.full(len(lanes), self._batch.machine.time, np.int64)
+        now = np.full(len(lanes), self._batch.time, np.int64)
         blocks = lanes // self._batch.block_width
         return np.stack((now, self._warp_met[lanes >> 5], self._block_met[blocks], self._clocks[lanes]), axis=1)
 
     def _release(self, chain: Chain, lane: int, snapshot: list[int]) -> None:
         chain.last_releaser = self._batch.first_thread + lane
-        deeds = zip(self._actors(chain.last_releaser), snapshot[:_CLOCK], strict=True)
-        self._releases.append(chain, self._table.clocks[snapshot[_CLOCK]], deeds)
+        epochs = zip(self._actors(chain.last_releaser), snapshot[:_CLOCK], strict=True)
+        self._releases.append(chain, self._table.clocks[snapshot[_CLOCK]], epochs)
 
     def _learn(self, lanes: np.ndarray, numbers: np.ndarray) -> None:
         self._clocks[lanes] = self._table.join(self._clocks[lanes], numbers)
@@ -86,7 +86,7 @@ class Ordering:
     def exchange(self, exchange: Exchange) -> None:
         if not len(self._exchanged):
             self._exchanged = np.zeros(self._batch.width, np.int64)
-        self._exchanged[exchange.lanes] = self._batch.machine.time
+        self._exchanged[exchange.lanes] = self._batch.time
 
     def exchanged_since(self, stamps: np.ndarray, lanes: np.ndarray) -> np.ndarray:
         """For each pair, whether both are of one warp, and their last shuffle or vote came after the stamped read.
@@ -113,19 +113,17 @@ class Ordering:
             self._tried[lanes] = -1
             self._pool_signals(meeting)
         if meeting.level == "some":
-            for members in _alike(meeting.cohorts):
+            for members in _alike(meeting.sets):
                 self._meet(lanes[members], None if meeting.waited is None else meeting.waited[members])
             return
         met = self._block_met if meeting.level == "block" else self._warp_met
-        met[meeting.cohorts if len(lanes) < self._batch.width else slice(None)] = self._batch.machine.time
+        met[meeting.sets if len(lanes) < self._batch.width else slice(None)] = self._batch.time
         if len(self._table.clocks) > 1:
             clocks = self._clocks[lanes]
-            uneven = np.isin(
-                meeting.cohorts, meeting.cohorts[1:][(np.diff(clocks) != 0) & (np.diff(meeting.cohorts) == 0)]
-            )
-            for members in _alike(meeting.cohorts[uneven]):
-                cohort = lanes[uneven][members]
-                self._clocks[cohort] = self._table.number(self._table.join_all(self._clocks[cohort]))
+            uneven = np.isin(meeting.sets, meeting.sets[1:][(np.diff(clocks) != 0) & (np.diff(meeting.sets) == 0)])
+            for members in _alike(meeting.sets[uneven]):
+                together = lanes[uneven][members]
+                self._clocks[together] = self._table.number(self._table.join_all(self._clocks[together]))
 
     def _meet(self, lanes: np.ndarray, waited: np.ndarray | None) -> None:
         snapshots, learners = self._snapshot(lanes), lanes
@@ -145,20 +143,20 @@ class Ordering:
         recent = self._signalled[lanes] > self._block_met[lanes // self._batch.block_width]
         if not recent.any():
             return
-        involved = np.flatnonzero(np.isin(meeting.cohorts, meeting.cohorts[recent]))
-        for members in _alike(meeting.cohorts[involved]):
-            cohort = lanes[involved[members]]
-            learners = cohort if meeting.waited is None else cohort[meeting.waited[involved[members]]]
-            self._signalled[learners] = self._batch.machine.time
+        involved = np.flatnonzero(np.isin(meeting.sets, meeting.sets[recent]))
+        for members in _alike(meeting.sets[involved]):
+            together = lanes[involved[members]]
+            learners = together if meeting.waited is None else together[meeting.waited[involved[members]]]
+            self._signalled[learners] = self._batch.time
             for fenced, seen in zip(self._fenced, self._seen, strict=True):
-                seen[learners] = self._table.number(self._table.join_all(seen[cohort]))
-                times = fenced[cohort, _TIME]
+                seen[learners] = self._table.number(self._table.join_all(seen[together]))
+                times = fenced[together, _TIME]
                 if meeting.level != "some" and times[0] and (times == times[0]).all():
-                    fenced[cohort, _BLOCK_TIME if meeting.level == "block" else _WARP_TIME] = times[0]
-                    fenced[cohort, _CLOCK] = self._table.number(self._table.join_all(fenced[cohort, _CLOCK]))
+                    fenced[together, _BLOCK_TIME if meeting.level == "block" else _WARP_TIME] = times[0]
+                    fenced[together, _CLOCK] = self._table.number(self._table.join_all(fenced[together, _CLOCK]))
                     continue
-                chain, fencers = Chain(), cohort[times != 0]
-                chain.head = self._table.join_all(fenced[cohort, _CLOCK])
+                chain, fencers = Chain(), together[times != 0]
+                chain.head = self._table.join_all(fenced[together, _CLOCK])
                 for lane, snapshot in zip(fencers.tolist(), fenced[fencers].tolist(), strict=True):
                     self._release(chain, lane, snapshot)
                 fenced[learners, _CLOCK] = self._table.number(chain.head)
@@ -168,19 +166,19 @@ class Ordering:
     def fence(self, op: Op, lanes: np.ndarray) -> None:
         if not self._signals:
             return
-        reaches = (_NEAR,) if op.scope == "cta" else (_NEAR, _FAR)
-        for reach in reaches if op.order in _ACQUIRING else ():
+        reaches = (_NEAR,) if is_block_scoped(op) else (_NEAR, _FAR)
+        for reach in reaches if op.effects.acquires else ():
             self._learn(lanes, self._seen[reach, lanes])
-        for reach in reaches if op.order in _RELEASING else ():
+        for reach in reaches if op.effects.releases else ():
             self._fenced[reach, lanes] = self._snapshot(lanes)
-        self._signalled[lanes] = self._batch.machine.time
+        self._signalled[lanes] = self._batch.time
         self._tried[lanes] = -1
 
     def access(self, access: Access) -> None:
         if not self._signals:
             return
         places = spread(access.index, len(access.lanes)).astype(np.int64) * access.size
-        if access.op.order is None:
+        if access.op.effects.order is None:
             self._tried[access.lanes] = -1
             chains = self._chains.get(access.region)
             if chains and access.kind != "load":
@@ -189,18 +187,18 @@ class Ordering:
             return
         # A lane that spins on a lock has nothing new to release, and there may be thousands.
         addresses = places + access.region.address
-        swaps = access.kind == "atomic" and not {"cas", "exch"}.isdisjoint(access.op.instruction.modifiers)
+        swaps = access.op.effects.swaps
         fresh = (self._tried[access.lanes] != addresses) | (not swaps)
         self._tried[access.lanes] = addresses if swaps else -1
         if access.region.space == "shared" or self._has_near_scope:
             self._signal(access, places, fresh, _NEAR)
-        if access.region.space == "global" and access.op.scope != "cta":
+        if access.region.space == "global" and not is_block_scoped(access.op):
             self._signal(access, places, fresh, _FAR)
 
     def _signal(self, access: Access, places: np.ndarray, fresh: np.ndarray, reach: int) -> None:
         """Lanes act on an address in their order, each acquiring what those before it released."""
         op, lanes, batch = access.op, access.lanes, self._batch
-        snapshots = self._snapshot(lanes) if op.order in _RELEASING else self._fenced[reach, lanes]
+        snapshots = self._snapshot(lanes) if op.effects.releases else self._fenced[reach, lanes]
         releasing = snapshots.any(axis=1) & fresh & (access.kind != "load")
         chains = self._chains.setdefault(access.region, {})
         if not chains and not releasing.any():
@@ -221,22 +219,27 @@ class Ordering:
             states = [self._table.number(chain.head)]
             for lane, snapshot in zip(lanes[releasers].tolist(), snapshots[releasers].tolist(), strict=True):
                 self._release(chain, lane, snapshot)
-                chain.by_fence |= op.order not in _RELEASING
+                chain.by_fence |= not op.effects.releases
                 states.append(self._table.number(chain.head))
             heads[members] = np.array(states, np.int64)[np.searchsorted(releasers, members)]
             by_fence[members] = chain.by_fence
-        if access.kind == "store" or op.instruction.opcode == "red" or not heads.any():
+        if access.kind == "store" or op.effects.action is Action.REDUCTION or not heads.any():
             return
         # CUDA's own last-block pattern fences before it takes a ticket and not after, so a ticket counts as an acquire.
-        takes_ticket = access.kind == "atomic" and not {"add", "inc"}.isdisjoint(op.instruction.modifiers)
-        self._learn(lanes, heads * ((op.order in _ACQUIRING) | (by_fence & takes_ticket)))
+        takes_ticket = op.effects.operation is Arithmetic.ADD
+        self._learn(lanes, heads * ((op.effects.acquires) | (by_fence & takes_ticket)))
         self._seen[reach, lanes] = self._table.join(self._seen[reach, lanes], heads)
-        self._signalled[lanes] = batch.machine.time
+        self._signalled[lanes] = batch.time
 
     def _continues(self, chain: Chain, lane: int, snapshot: np.ndarray) -> bool:
         """A store starts a new chain, unless it is the last releaser's own, or passes on all that the chain held."""
         knows = self._table.clocks[snapshot[_CLOCK]].get(chain, 0)
         return chain.last_releaser == self._batch.first_thread + lane or knows == chain.length
+
+
+def is_block_scoped(op: Op) -> bool:
+    """Without clusters, each block is a cluster of its own."""
+    return op.effects.scope in ("cta", "cluster")
 
 
 def _alike(keys: np.ndarray) -> list[np.ndarray]:

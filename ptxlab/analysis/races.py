@@ -9,15 +9,15 @@ import numpy as np
 
 from ptxlab.analysis import idioms
 from ptxlab.analysis.copies import Copies
-from ptxlab.analysis.ordering import THREAD, Ordering
+from ptxlab.analysis.ordering import THREAD, Ordering, is_block_scoped
 from ptxlab.analysis.shadow import Cells, Forgotten, Shadow, Touch
+from ptxlab.ptx.effects import Action
 from ptxlab.sim.code.ops import Op
 from ptxlab.sim.lanes import BITS, pick, reinterpret, spread
-from ptxlab.sim.machine.loop import Machine
 from ptxlab.sim.state.access import VERBS
-from ptxlab.sim.state.batch import Batch
 from ptxlab.sim.state.events import Access, Exchange, Observer, Rendezvous, Restart
 from ptxlab.sim.state.group import Group
+from ptxlab.sim.state.layout import Layout
 from ptxlab.sim.state.regions import Region
 
 
@@ -42,6 +42,8 @@ _RIVALS = {
     ]
     for name, kind in _KINDS.items()
 }
+_CONTROLS = {Action.FENCE, Action.COMMIT_COPIES, Action.AWAIT_COPIES, Action.ARRIVE_AFTER_COPIES}
+_ATOMICS = (Action.ATOMIC, Action.REDUCTION)
 _ROUNDING = 2.0**-10  # relative; generous, as the terms of a sum may cancel
 _BARRIERS = {"builder": "`sync()`", "cuda": "`__syncthreads()`"}
 _ORDERS = {
@@ -54,25 +56,22 @@ class RaceCheck(Observer):
     def __init__(self) -> None:
         self._thorough: set[str] = set()  # arrays whose whole history an earlier attempt turned out to need
 
-    def start(self, machine: Machine) -> None:
-        self._machine = machine
-        self._ordering = Ordering(machine.program)
+    def start(self, layout: Layout) -> None:
+        self._ordering = Ordering(layout.program)
         self._shadows: dict[Region, Shadow] = {}
         self._ops: dict[int, Op] = {}  # by time
-        self._controls = {op for op in machine.program.ops() if _is_control(op)}
-        self._guesses = idioms.swap_guesses(machine.program)
+        self._guesses = idioms.swap_guesses(layout.program)
 
-    def start_batch(self, batch: Batch) -> None:
-        self._batch = batch
-        self._ordering.start_batch(batch)
-        self._copies = Copies(batch.width)
+    def start_batch(self) -> None:
+        self._ordering.start_batch(self.batch)
+        self._copies = Copies(self.batch.width)
         self._forget_shared()
 
     def issue(self, op: Op, group: Group, guard: np.ndarray | None) -> None:
-        if op not in self._controls:
+        if op.effects.action not in _CONTROLS:
             return
         lanes = group.lanes if guard is None else group.lanes[spread(guard, len(group.lanes))]
-        if op.instruction.opcode != "cp":
+        if op.effects.action is Action.FENCE:
             self._ordering.fence(op, lanes)
             return
         # For other threads, a copy is a write made at the moment its own thread waits for it.
@@ -90,7 +89,7 @@ class RaceCheck(Observer):
 
     def rendezvous(self, rendezvous: Rendezvous) -> None:
         self._ordering.rendezvous(rendezvous)
-        if rendezvous.level == "block" and len(rendezvous.lanes) == self._batch.alive_count:
+        if rendezvous.level == "block" and len(rendezvous.lanes) == self.batch.alive_count:
             self._forget_shared()
 
     def access(self, access: Access) -> None:
@@ -99,8 +98,8 @@ class RaceCheck(Observer):
             return
         self._ordering.access(access)
         kind = "read" if access.kind == "load" else "write"
-        if op.order is not None or op in self._guesses:
-            kind = f"{'cta' if op.scope == 'cta' and region.space == 'global' else 'gpu'} {kind}"
+        if op.effects.order is not None or op in self._guesses:
+            kind = f"{'cta' if is_block_scoped(op) and region.space == 'global' else 'gpu'} {kind}"
         touch = Touch(spread(access.index, len(access.lanes)), access.size, access.count, access.lanes, self._stamp(op))
         shadow = self._shadow(region, access.size)
         for positions, stamps in self._copies.clashes(region, touch):
@@ -112,7 +111,7 @@ class RaceCheck(Observer):
         except Forgotten:
             self._thorough.add(region.views[0].name)
             raise Restart from None
-        if kind == "write" and op.instruction.opcode == "cp":
+        if kind == "write" and op.effects.action is Action.COPY:
             self._copies.start(region, op, touch)
 
     def _check(self, access: Access, touch: Touch, kind: str, shadow: Shadow) -> None:
@@ -148,11 +147,11 @@ class RaceCheck(Observer):
         self._shadows = {region: shadow for region, shadow in self._shadows.items() if region.space == "global"}
 
     def _stamp(self, op: Op) -> int:
-        self._ops[self._machine.time] = op
-        return self._machine.time << 32 | self._batch.first_thread
+        self._ops[self.batch.time] = op
+        return self.batch.time << 32 | self.batch.first_thread
 
     def _block(self, stamps: np.ndarray) -> np.ndarray:
-        return (stamps & THREAD) // self._batch.block_width
+        return (stamps & THREAD) // self.batch.block_width
 
     def _report(self, access: Access, element: int, positions: np.ndarray, stamps: np.ndarray, wrote: bool) -> None:
         harmless = ""
@@ -167,16 +166,15 @@ class RaceCheck(Observer):
                 positions, stamps = positions[differs], stamps[differs]
 
         def message() -> str:
-            reporter, other = self._machine.reporter, self._ops[int(stamps[0] >> 32)]
-            did = "atomically updated" if other.instruction.opcode in ("atom", "red") else "wrote" if wrote else "read"
+            reporter, other = self.reporter, self._ops[int(stamps[0] >> 32)]
+            did = "atomically updated" if other.effects.action in _ATOMICS else "wrote" if wrote else "read"
+            thread = self.batch.layout.thread_name(int(stamps[0] & THREAD))
             return (
-                f"{self._deed(access, element, positions[0])}, which {reporter.thread_name(int(stamps[0] & THREAD))} "
+                f"{self._describe(access, element, positions[0])}, which {thread} "
                 f"{did} on {reporter.line_name(other)}, {self._missing(access, positions[0], stamps[:1], other)}"
             ) + harmless
 
-        self._machine.reporter.report(
-            "race", access.op, access.lanes[positions], message, "warning" if harmless else "error"
-        )
+        self.reporter.report("race", access.op, access.lanes[positions], message, "warning" if harmless else "error")
 
     def _values(
         self, access: Access, element: int, positions: np.ndarray, stamps: np.ndarray
@@ -184,46 +182,46 @@ class RaceCheck(Observer):
         """The bits that these stores write, and those that the stamped writes did."""
         assert access.values is not None
         values = spread(reinterpret(access.values[element], BITS[access.size]), len(access.lanes))
-        if stamps[0] >> 32 == self._machine.time:
-            rivals = np.searchsorted(access.lanes, (stamps & THREAD) - self._batch.first_thread)
+        if stamps[0] >> 32 == self.batch.time:
+            rivals = np.searchsorted(access.lanes, (stamps & THREAD) - self.batch.first_thread)
             return values[positions], values[rivals]
         return values[positions], access.region.elements(access.size)[pick(access.index, positions) + element]
 
     def _differ_by_rounding(self, access: Access, stamps: np.ndarray, mine: np.ndarray, theirs: np.ndarray) -> bool:
         """Triton has every lane store its copy of a warp's sum, and each lane added the terms in another order."""
-        if stamps[0] >> 32 != self._machine.time or access.region.space != "shared" or access.size not in (4, 8):
+        if stamps[0] >> 32 != self.batch.time or access.region.space != "shared" or access.size not in (4, 8):
             return False
         with np.errstate(all="ignore"):
             close = np.allclose(mine.view(f"f{access.size}"), theirs.view(f"f{access.size}"), _ROUNDING, 0, True)
         return close and idioms.stores_a_float_sum(access.op, access.frame.routine)
 
     def _report_unfinished_copy(self, access: Access, positions: np.ndarray, stamps: np.ndarray) -> None:
-        reporter = self._machine.reporter
+        reporter, thread = self.reporter, self.batch.layout.thread_name(int(stamps[0] & THREAD))
         message = (
-            f"{self._deed(access, 0, positions[0])}, which the `cp.async` of "
-            f"{reporter.thread_name(int(stamps[0] & THREAD))} on {reporter.line_name(self._ops[int(stamps[0] >> 32)])} "
+            f"{self._describe(access, 0, positions[0])}, which the `cp.async` of "
+            f"{thread} on {reporter.line_name(self._ops[int(stamps[0] >> 32)])} "
             "may still be writing; that thread must first run `cp.async.wait_group` or `cp.async.wait_all`"
         )
         reporter.report("race", access.op, access.lanes[positions], lambda: message)
 
-    def _deed(self, access: Access, element: int, position: int) -> str:
-        reporter = self._machine.reporter
+    def _describe(self, access: Access, element: int, position: int) -> str:
+        reporter = self.reporter
         index = int(access.index[position if len(access.index) > 1 else 0]) + element
         name = access.region.element(index * access.size)
         thread = reporter.lane_name(access.lanes[position])
         return f"{thread} {VERBS[access.kind]} `{name}` on {reporter.line_name(access.op)}"
 
     def _missing(self, access: Access, position: int, stamp: np.ndarray, other: Op) -> str:
-        batch, language = self._batch, self._machine.launch.info.language
-        if access.op.order and other.order:
+        batch, language = self.batch, self.batch.layout.launch.info.language
+        if access.op.effects.order and other.effects.order:
             return "and an atomic whose scope is `cta` is not atomic between blocks"
         if self._block(stamp)[0] != batch.first_block + access.lanes[position] // batch.block_width:
             text = "and nothing orders the two blocks"
-        elif stamp[0] >> 32 == self._machine.time:
+        elif stamp[0] >> 32 == self.batch.time:
             return "in the same instruction"
         else:
             text = f"with no {_BARRIERS.get(language, 'barrier')} between"
-        if _is_signalled_weakly(self._machine.program.ops(), other, access.op):
+        if _is_signalled_weakly(self.batch.layout.program.ops(), other, access.op):
             release, acquire = _ORDERS.get(language, ("`.release`", "`.acquire`"))
             return f"{text}; a flag or a lock gives order only if it is written with {release} and read with {acquire}"
         if self._is_joint_update(access, position, other):
@@ -232,22 +230,17 @@ class RaceCheck(Observer):
 
     def _is_joint_update(self, access: Access, position: int, other: Op) -> bool:
         """As in `bins[b] += 1`, and not in `s[t] = s[t + 1]`, where each element has one writer."""
-        reporter, index = self._machine.reporter, spread(access.index, len(access.lanes))
+        reporter, index = self.reporter, spread(access.index, len(access.lanes))
         same_line = reporter.line(other) == reporter.line(access.op) and other is not access.op
         return same_line and access.kind == "store" and int(np.sum(index == index[position])) > 1
 
 
 def _is_signalled_weakly(ops: Iterable[Op], earlier: Op, later: Op) -> bool:
     """Whether the code looks like a hand-over from one access to the other that lacks a release or an acquire."""
-    strong = [op for op in ops if op.order and op.instruction.opcode in ("ld", "st", "atom", "red")]
-    signals = {op.order for op in strong if op.instruction.opcode != "ld" and op.line > earlier.line}
-    waits = {op.order for op in strong if op.polls and op.line < later.line}
+    strong = [op for op in ops if op.effects.order and op.effects.action in (Action.LOAD, Action.STORE, *_ATOMICS)]
+    signals = {op.effects.order for op in strong if op.effects.writes_memory and op.line > earlier.line}
+    waits = {op.effects.order for op in strong if op.polls and op.line < later.line}
     return bool(signals and waits) and {"relaxed"} in (signals, waits)
-
-
-def _is_control(op: Op) -> bool:
-    opcode, modifiers = op.instruction.opcode, op.instruction.modifiers
-    return opcode in ("fence", "membar") or (opcode == "cp" and "global" not in modifiers)
 
 
 def _overwrite(latest: np.ndarray, cells: Cells, stamps: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -12,7 +12,7 @@ from ptxlab.sim.lanes import run_starts
 
 Cells = np.ndarray | slice
 
-_CROWD_LIMIT = 1 << 18
+_OVERFLOW_LIMIT = 1 << 18
 _PAIR_LIMIT = 1 << 20
 
 
@@ -45,22 +45,22 @@ def as_array(cells: Cells) -> np.ndarray:
 
 
 class History:
-    """The accesses of one kind to one region. Each cell has its latest; the others that matter form the crowd."""
+    """The accesses of one kind to one region. Each cell has its latest; the others that matter form the overflow."""
 
     def __init__(self, cells: int) -> None:
         self.latest = np.zeros(cells, np.int64)
-        self._crowded = np.zeros(cells, bool)
-        self._crowd: list[np.ndarray] = []  # each has a row of cells and a row of stamps
-        self._crowd_size = 0
-        self._crowd_limit = _CROWD_LIMIT
+        self._overflowed = np.zeros(cells, bool)
+        self._overflow: list[np.ndarray] = []  # each has a row of cells and a row of stamps
+        self._overflow_size = 0
+        self._overflow_limit = _OVERFLOW_LIMIT
 
     def add(self, cells: Cells, stamps: np.ndarray) -> None:
         earlier = self.latest[cells]
         if earlier.any():
-            self._add_to_crowd(cells, earlier, (earlier != 0) & ((earlier ^ stamps) & THREAD != 0))
+            self._add_to_overflow(cells, earlier, (earlier != 0) & ((earlier ^ stamps) & THREAD != 0))
         self.latest[cells] = stamps
         if not isinstance(cells, slice):
-            self._add_to_crowd(cells, stamps, self.latest[cells] != stamps)
+            self._add_to_overflow(cells, stamps, self.latest[cells] != stamps)
 
     def pairs(self, cells: Cells, stamps: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Positions in `cells`, each with the stamp of an access to that cell by another thread than `stamps` has."""
@@ -70,64 +70,64 @@ class History:
         if (foreign := (earlier ^ stamps) & THREAD).any():
             positions = np.flatnonzero((foreign != 0) & (earlier != 0))
             yield positions, earlier[positions]
-        if self._crowd and (crowded := self._crowded[cells]).any():
-            yield self._crowd_pairs(as_array(cells), np.flatnonzero(crowded))
+        if self._overflow and (overflowed := self._overflowed[cells]).any():
+            yield self._overflow_pairs(as_array(cells), np.flatnonzero(overflowed))
 
     def clear(self, cells: Cells) -> None:
         self.latest[cells] = 0
-        if self._crowd and self._crowded[cells].any():
-            self._crowded[cells] = False
-            crowd = self._whole_crowd()
-            self._set_crowd(crowd.compress(self._crowded[crowd[0]], axis=1))
+        if self._overflow and self._overflowed[cells].any():
+            self._overflowed[cells] = False
+            overflow = self._whole_overflow()
+            self._set_overflow(overflow.compress(self._overflowed[overflow[0]], axis=1))
 
     def split_cells(self, parts: int) -> None:
-        self.latest, self._crowded = self.latest.repeat(parts), self._crowded.repeat(parts)
-        if self._crowd:
-            cells, stamps = self._whole_crowd()
-            self._set_crowd(np.stack(((cells[:, None] * parts + np.arange(parts)).ravel(), stamps.repeat(parts))))
+        self.latest, self._overflowed = self.latest.repeat(parts), self._overflowed.repeat(parts)
+        if self._overflow:
+            cells, stamps = self._whole_overflow()
+            self._set_overflow(np.stack(((cells[:, None] * parts + np.arange(parts)).ravel(), stamps.repeat(parts))))
 
-    def _add_to_crowd(self, cells: Cells, stamps: np.ndarray, which: np.ndarray) -> None:
+    def _add_to_overflow(self, cells: Cells, stamps: np.ndarray, which: np.ndarray) -> None:
         if which.any():
             cells = as_array(cells)[which]
-            self._crowded[cells] = True
-            self._crowd.append(np.stack((cells, stamps[which])))
-            self._crowd_size += len(cells)
-            if self._crowd_size > self._crowd_limit:
-                self._thin_crowd()
+            self._overflowed[cells] = True
+            self._overflow.append(np.stack((cells, stamps[which])))
+            self._overflow_size += len(cells)
+            if self._overflow_size > self._overflow_limit:
+                self._thin_overflow()
 
-    def _thin_crowd(self) -> None:
+    def _thin_overflow(self) -> None:
         """Keeps each cell's lowest and highest thread and its latest access. That can hide a race, never invent one."""
-        crowd = self._whole_crowd()
-        cells, stamps = crowd[:, np.argsort(crowd[0], kind="stable")]
+        overflow = self._whole_overflow()
+        cells, stamps = overflow[:, np.argsort(overflow[0], kind="stable")]
         starts = run_starts(cells)
         by_thread = (stamps & THREAD) << 32 | stamps >> 32
         extremes = [extreme.reduceat(by_thread, starts) for extreme in (np.minimum, np.maximum)]
         kept = [*((each & THREAD) << 32 | each >> 32 for each in extremes), np.maximum.reduceat(stamps, starts)]
-        self._set_crowd(np.stack((np.tile(cells[starts], len(kept)), np.concatenate(kept))))
-        self._crowd_limit = max(_CROWD_LIMIT, 2 * self._crowd_size)
+        self._set_overflow(np.stack((np.tile(cells[starts], len(kept)), np.concatenate(kept))))
+        self._overflow_limit = max(_OVERFLOW_LIMIT, 2 * self._overflow_size)
 
-    def _crowd_pairs(self, cells: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _overflow_pairs(self, cells: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         positions = positions[np.argsort(cells[positions], kind="stable")]
-        crowd, wanted = self._whole_crowd(), cells[positions]
-        self._crowded[wanted] = False  # for a moment, as a table of the cells wanted
-        relevant = np.flatnonzero(~self._crowded[crowd[0]])
-        self._crowded[wanted] = True
-        crowd_cells, crowd_stamps = crowd[0, relevant], crowd[1, relevant]
-        first, end = np.searchsorted(wanted, crowd_cells, "left"), np.searchsorted(wanted, crowd_cells, "right")
+        overflow, wanted = self._whole_overflow(), cells[positions]
+        self._overflowed[wanted] = False  # for a moment, as a table of the cells wanted
+        relevant = np.flatnonzero(~self._overflowed[overflow[0]])
+        self._overflowed[wanted] = True
+        overflow_cells, overflow_stamps = overflow[0, relevant], overflow[1, relevant]
+        first, end = np.searchsorted(wanted, overflow_cells, "left"), np.searchsorted(wanted, overflow_cells, "right")
         counts = end - first
         if counts.sum() > _PAIR_LIMIT:  # many against many: the first and last lane at a cell stand for the rest
             hit = counts > 0
-            return positions[np.concatenate((first[hit], end[hit] - 1))], np.tile(crowd_stamps[hit], 2)
+            return positions[np.concatenate((first[hit], end[hit] - 1))], np.tile(overflow_stamps[hit], 2)
         within = np.arange(counts.sum()) - (np.cumsum(counts) - counts).repeat(counts)
-        return positions[first.repeat(counts) + within], crowd_stamps.repeat(counts)
+        return positions[first.repeat(counts) + within], overflow_stamps.repeat(counts)
 
-    def _whole_crowd(self) -> np.ndarray:
-        if len(self._crowd) > 1:
-            self._crowd = [np.concatenate(self._crowd, axis=1)]
-        return self._crowd[0]
+    def _whole_overflow(self) -> np.ndarray:
+        if len(self._overflow) > 1:
+            self._overflow = [np.concatenate(self._overflow, axis=1)]
+        return self._overflow[0]
 
-    def _set_crowd(self, crowd: np.ndarray) -> None:
-        self._crowd, self._crowd_size = [crowd] if crowd.size else [], crowd.shape[1]
+    def _set_overflow(self, overflow: np.ndarray) -> None:
+        self._overflow, self._overflow_size = [overflow] if overflow.size else [], overflow.shape[1]
 
 
 class Forgotten(Exception):

@@ -13,19 +13,20 @@ from itertools import pairwise
 import numpy as np
 
 from ptxlab.analysis.origins import DEFINED, MARK, UNSET, Origins
+from ptxlab.ptx.effects import Action, Arithmetic
 from ptxlab.ptx.liveness import read_before_written
 from ptxlab.ptx.tree import Integer, Name, Not, Operand, Vector
 from ptxlab.sim.code.ops import Frame, Op, Routine
+from ptxlab.sim.code.program import RESERVED_SHARED
 from ptxlab.sim.lanes import pick, spread
-from ptxlab.sim.machine.loop import Machine
-from ptxlab.sim.state.batch import Batch
 from ptxlab.sim.state.events import Access, Exchange, Observer, Registers
 from ptxlab.sim.state.group import Group
-from ptxlab.sim.state.regions import RESERVED_SHARED, Region
+from ptxlab.sim.state.layout import Layout
+from ptxlab.sim.state.regions import Region
 
 Marks = np.ndarray | None  # one for each of some lanes; None if all are defined
 
-_HANDLED_BY_EVENTS = ("call", "shfl", "st", "cp")
+_HANDLED_BY_EVENTS = (Action.CALL, Action.STORE, Action.COPY)
 
 
 class _MarkedMemory:
@@ -65,15 +66,13 @@ class _MarkedMemory:
 
 
 class UndefinedCheck(Observer):
-    def start(self, machine: Machine) -> None:
-        self._machine = machine
-        self._origins = Origins(machine.reporter)
-        self._divisions = {op for op in machine.program.ops() if _divides_integers(op)}
-        self._field_updates = set(_bit_field_masks(list(machine.program.ops())))
+    def start(self, layout: Layout) -> None:
+        self._origins = Origins()
+        self._divisions = {op for op in layout.program.ops() if _divides_integers(op)}
+        self._field_updates = set(_bit_field_masks(list(layout.program.ops())))
         self._unset_at_entry: dict[Routine, set[str]] = {}
 
-    def start_batch(self, batch: Batch) -> None:
-        self._batch = batch
+    def start_batch(self) -> None:
         self._registers: dict[tuple[int, int], dict[str, np.ndarray]] = {}  # only those with a mark in some lane
         self._memory: dict[Region, _MarkedMemory] = {}
 
@@ -83,7 +82,7 @@ class UndefinedCheck(Observer):
             self._unset_at_entry[routine] = read_before_written(routine.body)
         for name in self._unset_at_entry[routine]:
             self._set(frame, name, lanes, np.full(1, UNSET, MARK))
-        for region in self._batch.memory.locals.get(frame.storage, {}).values():
+        for region in self.batch.memory.locals.get(frame.storage, {}).values():
             if region in self._memory:
                 self._memory[region].reset(lanes)
 
@@ -96,13 +95,13 @@ class UndefinedCheck(Observer):
         if op not in self._divisions and marked.keys().isdisjoint((*op.reads, *op.writes, guard_name)):
             return
         doubt = self._get(frame, op, guard_name, group.lanes)
-        if doubt is not None and (op.steers or not op.writes):
-            self._origins.reach(doubt, group.lanes, op, "a branch")
+        if op.effects.steers or not op.writes:
+            self._use(doubt, group.lanes, op, "a branch")
         which = None if guard is None else np.flatnonzero(spread(guard, len(group.lanes)))
         lanes = group.lanes if which is None else group.lanes[which]
-        for name in op.reads if op.instruction.opcode == "brx" else op.address_reads:
+        for name in op.reads if op.effects.branches else op.address_reads:
             self._use(self._get(frame, op, name, lanes), lanes, op, "an address" if op.address_reads else "a branch")
-        if op.instruction.opcode in _HANDLED_BY_EVENTS:
+        if op.effects.action in _HANDLED_BY_EVENTS or op.effects.operation is Arithmetic.SHUFFLE:
             return
         result = self._result(op, group, which, lanes)
         for name in op.writes:
@@ -111,7 +110,7 @@ class UndefinedCheck(Observer):
                 self._set(frame, name, group.lanes[doubt != DEFINED], doubt[doubt != DEFINED])
 
     def _result(self, op: Op, group: Group, which: np.ndarray | None, lanes: np.ndarray) -> Marks:
-        opcode, operands, frame = op.instruction.opcode, op.instruction.operands, group.frame
+        operation, operands, frame = op.effects.operation, op.instruction.operands, group.frame
 
         def value(number: int) -> np.ndarray:
             return spread(pick(op.sources[number](group), which), len(lanes))
@@ -122,14 +121,16 @@ class UndefinedCheck(Observer):
 
         if op in self._field_updates:
             return None
-        if opcode == "selp":
+        if operation is Arithmetic.SELECT:
             return np.maximum(np.where(value(2), marks(0), marks(1)), marks(2))
-        if opcode == "and" or (opcode == "or" and "pred" in op.instruction.modifiers):
+        if operation is Arithmetic.AND or (operation is Arithmetic.OR and op.effects.types == ("pred",)):
             # A defined false, or a defined true for `or`, settles the result whatever the other operand is.
-            settles = [((value(side) != 0) == (opcode == "or")) & (marks(side) == DEFINED) for side in (0, 1)]
+            settles = [
+                ((value(side) != 0) == (operation is Arithmetic.OR)) & (marks(side) == DEFINED) for side in (0, 1)
+            ]
             return np.maximum(marks(0), marks(1)) * ~(settles[0] | settles[1])
         names = [name for name in op.reads if name not in op.address_reads]
-        if opcode in ("prmt", "bfi") or (opcode == "mov" and isinstance(operands[1], Vector)):
+        if operation is Arithmetic.INSERT or (operation is Arithmetic.MOVE and isinstance(operands[1], Vector)):
             names = self._without_filler(frame, names, lanes)
         found = [each for name in names if (each := self._get(frame, op, name, lanes)) is not None]
         if op in self._divisions and (by_zero := value(1) == 0).any():
@@ -160,7 +161,7 @@ class UndefinedCheck(Observer):
             elif access.kind != "store" and not narrow:
                 found = self._read(access, memory, index)
             if memory is not None and access.kind != "load":
-                keeps = found is not None and "exch" not in op.instruction.modifiers
+                keeps = found is not None and op.effects.operation is not Arithmetic.EXCHANGE
                 memory.write(index, access.size, found if keeps else given)
             if access.destinations:
                 self._set(frame, access.destinations[element], lanes, found)
@@ -173,10 +174,10 @@ class UndefinedCheck(Observer):
         if (unset := marks == UNSET).any():
             region, places = access.region, spread(index, len(marks))[unset] * access.size
 
-            def deed(position: int) -> str:
+            def fault(position: int) -> str:
                 return f"reads `{region.element(int(places[position]))}`, which nothing has written"
 
-            marks[unset] = self._origins.mark("uninitialized", access.op, "", access.lanes[unset], deed)
+            marks[unset] = self._origins.mark("uninitialized", access.op, "", access.lanes[unset], fault)
         return marks
 
     def hand_over(self, lanes: np.ndarray, giver: Frame, given: Registers, taker: Frame, taken: Registers) -> None:
@@ -187,12 +188,12 @@ class UndefinedCheck(Observer):
     def exchange(self, exchange: Exchange) -> None:
         if exchange.mismatched is None and not any(self._registers.values()):
             return
-        offered = np.zeros(self._batch.width, MARK)
+        offered = np.zeros(self.batch.width, MARK)
         if exchange.source is not None:
-            for frame, op, lanes in exchange.parties:
+            for frame, op, lanes in exchange.splits:
                 if (marks := self._get(frame, op, _name(op.instruction.operands[1]), lanes)) is not None:
                     offered[lanes] = marks
-        for frame, op, lanes in exchange.parties:
+        for frame, op, lanes in exchange.splits:
             mine = np.searchsorted(exchange.lanes, lanes)
             faults = self._mask_faults(exchange, op, mine)
             for name in op.writes:
@@ -223,9 +224,9 @@ class UndefinedCheck(Observer):
         if held is None or not (marks := held[lanes]).any():
             return None
         if (unset := marks == UNSET).any():
-            shown = self._machine.launch.info.variables.get(str(name), str(name).split("@")[0])
-            deed = f"reads `{shown}`, which nothing has written"
-            marks[unset] = self._origins.mark("uninitialized", op, str(name), lanes[unset], lambda _: deed)
+            shown = self.batch.layout.launch.info.variables.get(str(name), str(name).split("@")[0])
+            fault = f"reads `{shown}`, which nothing has written"
+            marks[unset] = self._origins.mark("uninitialized", op, str(name), lanes[unset], lambda _: fault)
         return marks
 
     def _set(self, frame: Frame, name: str | None, lanes: np.ndarray, marks: Marks) -> None:
@@ -234,7 +235,7 @@ class UndefinedCheck(Observer):
             return
         if marks is not None and marks.any():
             if name not in marked:
-                marked[name] = np.zeros(self._batch.width, MARK)
+                marked[name] = np.zeros(self.batch.width, MARK)
             marked[name][lanes] = marks
         elif name in marked:
             marked[name][lanes] = DEFINED
@@ -243,7 +244,7 @@ class UndefinedCheck(Observer):
 
     def _use(self, marks: Marks, lanes: np.ndarray, op: Op, use: str) -> None:
         if marks is not None:
-            self._origins.reach(marks, lanes, op, use)
+            self._origins.reach(self.reporter, marks, lanes, op, use)
 
 
 def _mask_fault(exchange: Exchange, op: Op, position: int) -> str:
@@ -269,13 +270,13 @@ def _bit_field_masks(ops: list[Op]) -> Iterator[Op]:
     """The `and` of each `ld`, `and`, `st` that sets a bit field. The word's other fields need not be defined yet."""
     for index, (load, mask) in enumerate(pairwise(ops)):
         operands = mask.instruction.operands
-        if (load.instruction.opcode, mask.instruction.opcode) != ("ld", "and") or not isinstance(operands[2], Integer):
+        if load.effects.action is not Action.LOAD or mask.effects.operation is not Arithmetic.AND:
             continue
         word, address = load.instruction.operands[:2]
-        later = (op.instruction for op in ops[index + 2 : index + 5])
-        if operands[1] == word and any(each.opcode == "st" and each.operands[0] == address for each in later):
+        stores = (op.instruction for op in ops[index + 2 : index + 5] if op.effects.action is Action.STORE)
+        if operands[1] == word and isinstance(operands[2], Integer) and any(st.operands[0] == address for st in stores):
             yield mask
 
 
 def _divides_integers(op: Op) -> bool:
-    return op.instruction.opcode in ("div", "rem") and {"f32", "f64"}.isdisjoint(op.instruction.modifiers)
+    return op.effects.operation is Arithmetic.DIVIDE and op.effects.types[0] not in ("f32", "f64")

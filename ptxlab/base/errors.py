@@ -57,7 +57,7 @@ class Finding:
     block: Dim3 | None = None
     thread: Dim3 | None = None
     count: int = 1
-    _time: int = field(default=0, repr=False, compare=False)  # the simulator's instruction count when it happened
+    time: int = field(default=0, repr=False, compare=False)  # the simulator's instruction count when it happened
 
     def render(self, source: str | None = None) -> str:
         threads = f" ({self.count:,} threads)" if self.count > 1 else ""

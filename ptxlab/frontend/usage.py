@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from ptxlab.base.info import Param
 from ptxlab.ptx import flow
+from ptxlab.ptx.effects import Action, effects
 from ptxlab.ptx.layout import size_of
 from ptxlab.ptx.tree import Address, Function, Instruction, Operand, Variable
 from ptxlab.ptx.types import TYPES
@@ -27,7 +28,7 @@ _INHERITED = ("from", "scaled", "thread", "block", "loaded")
 _MOVES = ("mov", "selp", "slct", "shfl")
 # The source operands through which an address stays an address.
 _OFFSETS = {"cvta": (1,), "add": (1, 2), "sub": (1,), "mad": (3,), "and": (1, 2), "or": (1, 2), "cvt": (1,)}
-_OTHER_SPACES = ("shared", "local", "const", "param")
+_ACCESSES = {Action.LOAD: "loaded", Action.STORE: "stored", Action.ATOMIC: "atomic", Action.REDUCTION: "atomic"}
 _ELEMENTS = {"f16x2": "f16", "bf16x2": "bf16", "tf32": "f32"}
 _MAX_PASSES = 8
 
@@ -131,12 +132,12 @@ class _Reader:
             self._uses[name].flags.add(flag)
 
     def _note_values(self, instruction: Instruction, operands: list[Facts]) -> None:
-        opcode, types = instruction.opcode, _types(instruction)
+        opcode, does, types = instruction.opcode, effects(instruction), _types(instruction)
         first = bool(flow.writes(instruction))
         pairs = list(zip(instruction.operands, operands, strict=True))
         sources = _NOTHING.union(*(facts for operand, facts in pairs[first:] if not isinstance(operand, Address)))
         self._flag(_named(sources, "from"), "used")
-        hint = [] if opcode in ("mma", "wmma") else types[-1:]
+        hint = [] if does.whole_warp else types[-1:]
         for name in _named(sources, "element"):
             self._uses[name].element_hints.update(hint)
         for name in _named(sources, "copy"):
@@ -147,9 +148,9 @@ class _Reader:
             self._flag(_named(sources, "copy"), "declared pointer")
         elif opcode in ("mul", "shl", "div", "rem") or (opcode == "mad" and len(operands) == 4):
             self._flag(_named(_NOTHING.union(*operands[1:3]), "copy"), "number")
-        elif opcode == "call" or (opcode == "st" and _space(instruction.modifiers) in ("local", "param")):
+        elif does.action is Action.CALL or (does.action is Action.STORE and does.space in ("local", "param")):
             self._flag(_named(sources, "base"), "escapes")
-        elif opcode == "st":
+        elif does.action is Action.STORE:
             self._flag(_named(sources, "base"), "kept")
         elif opcode == "setp" and len(operands) > 2 and not any(map(_is_float, types)):
             for (_, limit), (index, facts) in ((pairs[1], pairs[2]), (pairs[2], pairs[1])):
@@ -179,7 +180,7 @@ class _Reader:
             use.flags.add(flag)
             if address & {_THREAD, _BLOCK, _LOADED} not in self._bounded:
                 use.flags.add("unbounded")
-            use.element_types.update(_types(instruction)[-1:] if instruction.opcode != "cp" else ())
+            use.element_types.update(_types(instruction)[-1:] if effects(instruction).action is not Action.COPY else ())
             use.element_hints.update(self._moved_types(instruction, position))
             use.element_hints.update(name for facts in operands[position + 1 :] for name in _named(facts, "made"))
             if flag == "stored" and _THREAD in address and self.covered is None:
@@ -239,7 +240,7 @@ def _named(facts: Facts, role: str) -> Iterator[str]:
 
 
 def _types(instruction: Instruction) -> list[str]:
-    return [modifier for modifier in instruction.modifiers if modifier in TYPES]
+    return [name for name in effects(instruction).types if name in TYPES]
 
 
 def _is_float(name: str) -> bool:
@@ -250,20 +251,13 @@ def _is_wide(variable: Variable) -> bool:
     return variable.type in ("u64", "s64", "b64")
 
 
-def _space(modifiers: tuple[str, ...]) -> str | None:
-    spaces = (modifier.partition("::")[0] for modifier in modifiers)
-    return next((space for space in spaces if space in _OTHER_SPACES), None)
-
-
 def _access_kind(instruction: Instruction, position: int) -> str | None:
-    opcode = instruction.opcode
-    if opcode == "cp" and instruction.modifiers[1:2] in (("ca",), ("cg",)):
+    does = effects(instruction)
+    if does.action is Action.COPY and does.proxy == "generic":
         return "loaded" if position == 1 else None
-    if opcode in ("prefetch", "prefetchu") or (_space(instruction.modifiers) and "global" not in instruction.modifiers):
+    if does.action is Action.HINT or (does.space and "global" not in instruction.modifiers):
         return None
-    kinds = {"ld": "loaded", "ldu": "loaded", "load": "loaded", "st": "stored", "store": "stored"}
-    verb = instruction.modifiers[0] if opcode == "wmma" and instruction.modifiers else opcode
-    return "atomic" if opcode in ("atom", "red") else kinds.get(verb, "touched")
+    return _ACCESSES.get(does.action, "touched")
 
 
 def _best_type(types: set[str], hints: set[str]) -> str | None:

@@ -54,7 +54,7 @@ class Analyses:
             return copy.copy(self._shown._session), []
         report, launch, schedule = self._run()
         session = Session(launch, schedule)
-        yield from session.open(next((each._time for each in report.findings if each.kind == "timeout"), None))
+        yield from session.open(next((each.time for each in report.findings if each.kind == "timeout"), None))
         return session, report.findings
 
     def _describe_profile(self) -> Steps[Json]:

@@ -94,7 +94,7 @@ class Debugging:
         if self._why is None or index >= len(self._why.chain):
             return {}
         link = self._why.chain[index]
-        return {"lane": (yield from session.visit(link.block, link.thread, link._time, link.ptx_line))}
+        return {"lane": (yield from session.visit(link.block, link.thread, link.time, link.ptx_line))}
 
     def _marked(self, row: Json, kind: str) -> Json:
         self._shown[kind][row["name"]] = values = row["values"]
@@ -119,7 +119,7 @@ class Debugging:
 
 
 def _select(session: Session, block: int, warp: int) -> Steps[None]:
-    setup = session.replay.setup
+    setup = session.replay.layout
     last_warp = (setup.block_size - 1) // WARP_SIZE
     return session.select(max(0, min(block, setup.grid_size - 1)), max(0, min(warp, last_warp)))
 

@@ -20,16 +20,15 @@ _BARRIERS = ("bar", "barrier")
 
 
 def describe_place(session: Session) -> Json:
-    trace, step, setup = session.trace, session.step, session.replay.setup
+    trace, step, setup = session.trace, session.step, session.replay.layout
     failure, stands = session.replay.failure, step < len(trace)
-    reporter = session.replay.reporter
     threads = range(trace.first_thread, trace.first_thread + int((~session.lanes.absent).sum()))
     return {
         "block": session.block,
         "blocks": setup.grid_size,
         "warp": session.warp,
         "warps": math.ceil(setup.block_size / WARP_SIZE),
-        "threads": [reporter.thread_name(thread) for thread in threads],
+        "threads": [setup.thread_name(thread) for thread in threads],
         "step": step,
         "steps": trace.issued,
         "ptxLine": session.ptx_line,
@@ -120,11 +119,11 @@ def describe_why(why: Why) -> Json:
         {
             "depth": depth,
             "opens": opens,
-            "result": link._result(),
+            "result": link.result(),
             "instruction": link.instruction,
             "line": link.line,
-            "who": link._who,
+            "who": link.thread_name,
         }
-        for link, depth, opens in why._rows
+        for link, depth, opens in why.rows
     ]
-    return {"summary": why._summary() + ("" if why.complete else " Its history is cut short."), "links": links}
+    return {"summary": why.summary() + ("" if why.complete else " Its history is cut short."), "links": links}

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+from ptxlab.ptx.effects import Action, effects
 from ptxlab.ptx.scopes import Declaration, Names, component_position
 from ptxlab.ptx.special import SPECIAL_REGISTERS
 from ptxlab.ptx.tree import (
@@ -26,10 +27,6 @@ from ptxlab.ptx.tree import (
     Vector,
 )
 from ptxlab.ptx.types import TYPES, Type
-
-_ENDS = ("ret", "exit", "trap")
-JUMPS = ("bra", "brx", *_ENDS)
-_NO_DESTINATION = ("bra", "brx", "nanosleep", "stackrestore", "pmevent", "setmaxnreg")
 
 
 @dataclass
@@ -197,13 +194,8 @@ def names_in(operand: Operand | None) -> Iterator[str]:
 
 
 def _has_destination(instruction: Instruction) -> bool:
-    """Decided without the table, so that it holds for instructions that the table lacks."""
-    first = instruction.operands[0] if instruction.operands else None
-    if instruction.opcode == "call":
-        return isinstance(first, Group)
-    if instruction.opcode in ("bar", "barrier"):
-        return "red" in instruction.modifiers
-    return isinstance(first, Name | Vector | Pair) and instruction.opcode not in _NO_DESTINATION
+    first, does = instruction.operands[0] if instruction.operands else None, effects(instruction)
+    return does.has_result and isinstance(first, Group if does.action is Action.CALL else Name | Vector | Pair)
 
 
 def writes(instruction: Instruction) -> list[str]:
@@ -217,16 +209,18 @@ def reads(instruction: Instruction) -> list[str]:
     return [name for operand in (instruction.guard, *sources) for name in names_in(operand)]
 
 
+def branch_targets(body: Body, branch: Instruction) -> list[int]:
+    name = next(names_in(branch.operands[-1]))
+    return [body.labels[label] for label in body.branch_targets.get(name, (name,))]
+
+
 def successors(body: Body) -> list[tuple[int, ...]]:
     """Where control can go from each instruction. Leaving the function is `len(body.instructions)`."""
     end = len(body.instructions)
     result = []
     for index, instruction in enumerate(body.instructions):
-        if instruction.opcode in ("bra", "brx"):
-            name = next(names_in(instruction.operands[-1]))
-            targets = [body.labels[label] for label in body.branch_targets.get(name, (name,))]
-        else:
-            targets = [end if instruction.opcode in _ENDS else index + 1]
+        does = effects(instruction)
+        targets = branch_targets(body, instruction) if does.branches else [end if does.leaves else index + 1]
         result.append(tuple(dict.fromkeys([*targets, index + 1] if instruction.guard else targets)))
     return result
 

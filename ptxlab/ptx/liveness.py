@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from ptxlab.ptx import flow
+from ptxlab.ptx.effects import effects
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,8 @@ def _temporaries(body: flow.Body, reads: list[list[str]], writes: list[list[str]
             if name in spans or instruction.guard:
                 others.add(name)
             spans[name] = index, index
-        if instruction.opcode in flow.JUMPS and not instruction.guard:
+        does = effects(instruction)
+        if (does.branches or does.leaves) and not instruction.guard:
             start = index + 1
     return {name: span for name, span in spans.items() if name not in others and name in body.registers}
 

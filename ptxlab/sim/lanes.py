@@ -19,7 +19,7 @@ def reinterpret(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return values.view(dtype)
 
 
-def bits(values: np.ndarray) -> np.ndarray:
+def as_bits(values: np.ndarray) -> np.ndarray:
     return values.view(BITS[values.itemsize])
 
 
@@ -38,12 +38,12 @@ def run_starts(keys: np.ndarray) -> np.ndarray:
     return np.concatenate(([0], np.flatnonzero(keys[1:] != keys[:-1]) + 1))
 
 
-def team_bits(lanes: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
+def member_bits(lanes: np.ndarray, masks: np.ndarray | None = None) -> np.ndarray:
     """For each lane, the bits of those among `lanes` that share its warp and, if given, its mask."""
-    teams = lanes >> 5
+    keys = lanes >> 5
     if masks is not None and len(masks) > 1:
-        teams = np.unique(teams.astype(np.int64) << 32 | masks, return_inverse=True)[1]
-    return np.bincount(teams, weights=LANE_BITS[lanes & 31]).astype(np.uint32)[teams]
+        keys = np.unique(keys.astype(np.int64) << 32 | masks, return_inverse=True)[1]
+    return np.bincount(keys, weights=LANE_BITS[lanes & 31]).astype(np.uint32)[keys]
 
 
 def are_whole_warps(lanes: np.ndarray) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from ptxlab.analysis.shadow import Shadow
-from ptxlab.sim.machine import loop as machine
+from ptxlab.sim.state import layout
 from tests.support.plain_ptx import launch
 
 BLOCK, THREADS = 96, 192
@@ -122,7 +122,7 @@ def racing_steps(steps, batches):
 def check_seed(seed, monkeypatch):
     rng = random.Random(seed)
     batches = [range(THREADS)] if seed % 2 else [range(BLOCK), range(BLOCK, THREADS)]
-    monkeypatch.setattr(machine, "_BATCH_LANES", len(batches[0]))
+    monkeypatch.setattr(layout, "_BATCH_LANES", len(batches[0]))
     monkeypatch.setattr(Shadow, "BACKLOG_LIMIT", rng.choice((40, 1 << 20)))
     # Races are mostly thrown out, so that long programs hang on subtle orderings.
     steps = []
@@ -133,7 +133,7 @@ def check_seed(seed, monkeypatch):
     expected = [number + 3 for number in racing_steps(steps, batches)]
     body = "\n".join(["mov.u64 %rd4, s; cvt.u64.u32 %rd3, %g;", *map(ptx_line, steps)])
     _, run = launch(body, ".shared .u64 s[4];", grid=2, block=BLOCK, out=np.zeros(4, np.uint64))
-    found = [finding.line for finding in sorted(run.findings, key=lambda each: each._time) if finding.kind == "race"]
+    found = [finding.line for finding in sorted(run.findings, key=lambda each: each.time) if finding.kind == "race"]
     assert found[:1] == expected[:1], body
     assert set(found) <= set(expected), body
     return bool(found)

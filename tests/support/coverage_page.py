@@ -7,7 +7,7 @@ from ptxlab.base.errors import BackendError
 from ptxlab.base.info import KernelInfo
 from ptxlab.ptx import notation, table
 from ptxlab.ptx.parser import parse
-from ptxlab.sim.code.program import Program
+from ptxlab.sim.machine.loading import load
 from tests.support.cuda_tools import ROOT
 from tests.support.instructions import all_forms
 from tests.support.ptx_forms import instruction_text, kernel_text, operands_for
@@ -41,7 +41,7 @@ def is_simulated(forms):
     lines = [instruction_text(f.opcode, f.modifiers, operands_for(f.signature)) for f in forms]
     text = kernel_text(lines)
     try:
-        Program(parse(text), KernelInfo("k", "k", "ptx", text, []))
+        load(parse(text), KernelInfo("k", "k", "ptx", text, []))
     except BackendError:
         return False
     return True

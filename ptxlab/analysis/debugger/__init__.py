@@ -14,9 +14,11 @@ from ptxlab.analysis.debugger.session import Session, linear
 from ptxlab.analysis.debugger.why import Link, Why
 from ptxlab.base.errors import ArgumentError, LaunchError
 from ptxlab.launch.plan import Launch, finish
+from ptxlab.ptx.effects import Action, Arithmetic, Effects, effects, effects_of
 from ptxlab.sim.lanes import WARP
+from ptxlab.sim.state.layout import Layout
 
-__all__ = ["Debugger", "Link", "Why", "debug"]
+__all__ = ["Action", "Arithmetic", "Debugger", "Effects", "Layout", "Link", "Why", "debug", "effects", "effects_of"]
 
 
 class Debugger:
@@ -46,11 +48,11 @@ class Debugger:
 
     def select(self, block: int | Sequence[int] = 0, warp: int = 0) -> None:
         """Follow another warp, from this same moment. `block` is a number through the grid, or `(x, y, z)`."""
-        setup = self._session.replay.setup
-        number, warps = _block_number(block, setup.launch), setup.block_width // WARP
+        layout = self._session.replay.layout
+        number, warps = _block_number(block, layout.launch), layout.block_width // WARP
         if not (isinstance(warp, numbers.Integral) and 0 <= warp < warps):
             raise ArgumentError(
-                f"there is no warp {warp!r}: a block of {setup.block_size} threads has 0 to {warps - 1}"
+                f"there is no warp {warp!r}: a block of {layout.block_size} threads has 0 to {warps - 1}"
             )
         finish(self._session.select(number, int(warp)))
         self._just_selected = True

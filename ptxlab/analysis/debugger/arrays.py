@@ -32,13 +32,13 @@ class ElementTypes(Observer):
         self.seen[access.region.views[0].name, access.op] = None
 
     def of(self, name: str) -> Type | None:
-        spelled = (op.instruction.modifiers[-1:] for array, op in self.seen if array == name)
+        spelled = (op.effects.types[-1:] for array, op in self.seen if array == name)
         types = [TYPES[last[0]] for last in spelled if last and last[0] in TYPES]
         return min(types, key=lambda type_: (type_.size, type_.kind != "f"), default=None)
 
 
 @dataclass(frozen=True)
-class Array:
+class NamedArray:
     space: str
     view: View
     initial: Region  # as it is until a thread touches it
@@ -48,47 +48,46 @@ class Array:
         return region.space == self.space and region.views[0].name in self.labels
 
 
-class Element(NamedTuple):
-    array: Array
+class ArrayElement(NamedTuple):
+    array: NamedArray
     name: str
     offset: int  # bytes into one copy of the region
     lane: int  # of the warp, for local memory
 
 
-class Arrays:
+class ArrayTable:
     def __init__(self, replay: Replay, types: ElementTypes) -> None:
         self._replay = replay
-        self._types = types
-        launch, program = replay.setup.launch, replay.setup.program
+        launch, program = replay.layout.launch, replay.layout.program
         self.by_name = {
-            view.name: Array(region.space, view, region, frozenset([region.views[0].name]))
+            view.name: NamedArray(region.space, view, region, frozenset([region.views[0].name]))
             for region in Memory(launch, program).buffers
             for view in region.views
         }
-        self._symbols: dict[str, Array] = {}
+        self._symbols: dict[str, NamedArray] = {}
         declared = [
             (Frame(each), variable) for each in program.routines.values() for variable in each.variables.values()
         ]
         declared += [(Frame(program.entry), variable) for variable in program.variables.values()]
         for frame, variable in declared:
             if variable.space != "param" and program.uses(variable):
-                self._add(frame, variable, [each for _, each in declared])
+                self._add(frame, variable, [each for _, each in declared], types)
 
-    def _add(self, frame: Frame, variable: Variable, declared: list[Variable]) -> None:
-        launch = self._replay.setup.launch
-        region = Memory(launch, self._replay.setup.program).region_of(frame, variable.name)
+    def _add(self, frame: Frame, variable: Variable, declared: list[Variable], types: ElementTypes) -> None:
+        launch = self._replay.layout.launch
+        region = Memory(launch, self._replay.layout.program).region_of(frame, variable.name)
         view, known = region.views[0], launch.info.arrays
         twins = [each for each in declared if _is_dynamic(each)] if _is_dynamic(variable) else [variable]
         labels = frozenset(known[each.name].name if each.name in known else each.name for each in twins)
-        type_ = next(filter(None, map(self._types.of, sorted(labels))), None)
+        type_ = next(filter(None, map(types.of, sorted(labels))), None)
         if variable.type == "b8" and variable.name not in known and type_ and not region.size % type_.size:
             view = replace(view, dtype=type_.dtype, shape=(region.size // type_.size,))
         short = cpp_name(view.name).name
         name = view.name if short in self.by_name else short
-        self._symbols[variable.name] = array = Array(variable.space, replace(view, name=name), region, labels)
+        self._symbols[variable.name] = array = NamedArray(variable.space, replace(view, name=name), region, labels)
         self.by_name.setdefault(name, array)
 
-    def __getitem__(self, name: str) -> Array:
+    def __getitem__(self, name: str) -> NamedArray:
         if not isinstance(name, str):
             raise ArgumentError('give the array\'s name in quotes, as in memory("tile")')
         array = self.by_name.get(name) or self._symbols.get(name)
@@ -105,13 +104,14 @@ class Arrays:
             view = next((each.view for each in self.by_name.values() if each.is_in(region)), view)
         return view.element(offset), view.dtype
 
-    def read(self, array: Array, lanes: Lanes, time: int) -> np.ndarray:
+    def read(self, array: NamedArray, lanes: Lanes, time: int) -> np.ndarray:
         """Not a copy. Of shared memory, the warp's block's; of local memory, a row for each of its lanes."""
         view, copies, first = array.view, WARP if array.space == "local" else 1, 0
         regions: list[Region] = []
         if array.space in ("global", "const"):
             regions = self._replay.at(time, lanes.block).memory.spaces[array.space].regions
-        elif batch := lanes.batch():
+        elif machine := lanes.machine():
+            batch = machine.batch
             local = batch.memory.locals.get(lanes.frame.storage, {}).values() if array.space == "local" else ()
             regions = [*local, *batch.memory.spaces[array.space].regions]
             first = lanes.first_thread - batch.first_thread if copies > 1 else lanes.block - batch.first_block
@@ -125,7 +125,7 @@ class Arrays:
         values = np.ascontiguousarray(rows[:, view.offset : view.end]).view(view.dtype)
         return values.reshape((WARP, *view.shape) if copies > 1 else view.shape)
 
-    def element(self, name: str, index: tuple[object, ...]) -> Element:
+    def element(self, name: str, index: tuple[object, ...]) -> ArrayElement:
         """`index` has a number for each axis, or one that counts through the flattened array."""
         array = self[name]
         view = array.view
@@ -140,7 +140,7 @@ class Arrays:
         flat = sum(each * math.prod(bounds[axis + 1 :]) for axis, each in enumerate(whole))
         lane, flat = divmod(flat, math.prod(view.shape))
         offset = view.offset + flat * view.dtype.itemsize
-        return Element(array, view.element(offset), offset, lane)
+        return ArrayElement(array, view.element(offset), offset, lane)
 
 
 def _is_dynamic(variable: Variable) -> bool:

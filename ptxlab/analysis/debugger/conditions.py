@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ptxlab.analysis.debugger.arrays import Arrays
+from ptxlab.analysis.debugger.arrays import ArrayTable
 from ptxlab.analysis.debugger.names import POSITIONS, Lanes
 from ptxlab.base.errors import ArgumentError
 from ptxlab.launch.expressions import evaluate, free_names
@@ -22,7 +22,7 @@ _PREFIX = "register__"
 class Condition:
     """True if it holds in an active lane. A lane in which one of its names is unset does not count."""
 
-    def __init__(self, text: str, arrays: Arrays) -> None:
+    def __init__(self, text: str, arrays: ArrayTable) -> None:
         if not isinstance(text, str):
             raise ArgumentError(f'`when` is a Python expression in quotes, such as "i == 37", not {text!r}')
         self._text = text.strip()

@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ptxlab.analysis.debugger import tape
-from ptxlab.analysis.debugger.arrays import Arrays, Element
+from ptxlab.analysis.debugger.arrays import ArrayElement, ArrayTable
 from ptxlab.analysis.debugger.names import register_type
 from ptxlab.analysis.debugger.replay import Replay
 from ptxlab.analysis.debugger.tape import Entry, LastWrite, Tape, position_of, touching
 from ptxlab.analysis.debugger.why import Link
 from ptxlab.launch.plan import Steps
 from ptxlab.ptx import flow
+from ptxlab.ptx.effects import Action, Arithmetic
 from ptxlab.ptx.printer import format_instruction
 from ptxlab.sim.code.ops import Frame, Op
 from ptxlab.sim.lanes import WARP, spread
@@ -41,25 +42,25 @@ class _Source(NamedTuple):
 _Found = tuple[_Source, bytes | None]  # with the value, if whoever used it knows it
 
 
-def last_write(replay: Replay, element: Element, first_thread: int, time: int) -> Steps[LastWrite]:
+def last_write(replay: Replay, element: ArrayElement, first_thread: int, time: int) -> Steps[LastWrite]:
     write = LastWrite(element, first_thread)
     start, end = 0, time
     if element.array.space in ("shared", "local"):
-        start, end = replay.span(first_thread // replay.setup.block_width)
+        start, end = replay.span(first_thread // replay.layout.block_width)
     if start < min(end, time):
         yield from replay.watch(write, start, min(end, time))
     return write
 
 
 def follow(
-    replay: Replay, arrays: Arrays, lines: dict[int, int], element: Element, write: LastWrite
+    replay: Replay, arrays: ArrayTable, lines: dict[int, int], element: ArrayElement, write: LastWrite
 ) -> Steps[Follower]:
     """Records the writer's block, and as many of its neighbours as the tape has room for."""
-    width = replay.setup.block_width
+    width = replay.layout.block_width
     block = write.thread // width
     start, _ = replay.span(block)
     blocks = max(1, tape.BUDGET_BYTES // (tape.BYTES_PER_LANE * width * (write.time - start + 1)) // 2)
-    first = max(0, min(block - blocks // 2, replay.setup.grid_size - blocks))
+    first = max(0, min(block - blocks // 2, replay.layout.grid_size - blocks))
     recording = Tape(range(first * width, (first + blocks) * width))
     yield from replay.watch(recording, 0, write.time)
     return Follower(replay, arrays, lines, recording, element, write)
@@ -69,7 +70,13 @@ class Follower:
     """Builds the links behind `root`, nearest first."""
 
     def __init__(
-        self, replay: Replay, arrays: Arrays, lines: dict[int, int], recording: Tape, element: Element, write: LastWrite
+        self,
+        replay: Replay,
+        arrays: ArrayTable,
+        lines: dict[int, int],
+        recording: Tape,
+        element: ArrayElement,
+        write: LastWrite,
     ) -> None:
         self._replay, self._arrays, self._lines, self._tape = replay, arrays, lines, recording
         self._entries = list(recording.entries)
@@ -99,7 +106,7 @@ class Follower:
             if source not in links and (len(links) >= MAX_LINKS or self._looks > _MAX_LOOKS):
                 self._end(user, _FORGOTTEN)
                 continue
-            if self._entries[source.entry].op.instruction.opcode == "call":  # it only passes the value on
+            if self._entries[source.entry].op.effects.action is Action.CALL:  # it only passes the value on
                 pending.extendleft((user, *found) for found in self._inputs(source, value, user))
                 continue
             if source not in links:
@@ -119,14 +126,14 @@ class Follower:
             yield from self._exchanged(source, value, link)
         elif entry.access is None:
             first = source.thread // WARP * WARP
-            for thread in range(first, first + WARP) if entry.op.whole_warps else (source.thread,):
+            for thread in range(first, first + WARP) if entry.op.effects.whole_warp else (source.thread,):
                 for register in self._used(entry, thread):
                     yield from self._register(source, entry.frame, register, thread, None, link)
         elif source.in_memory and entry.access.sources:
             yield from self._register(
                 source, entry.frame, entry.access.sources[source.slot], source.thread, value, link
             )
-        replaces = source.in_memory and "exch" in entry.op.instruction.modifiers
+        replaces = source.in_memory and entry.op.effects.operation is Arithmetic.EXCHANGE
         if entry.access and entry.access.kind != "store" and not replaces:
             yield from self._loaded(source, None if source.in_memory else value, link)
 
@@ -134,7 +141,7 @@ class Follower:
         """Of the two values of a `selp`, only the one that it chose."""
         assert entry.operands is not None
         used = list(entry.operands.values)
-        if entry.op.instruction.opcode == "selp":
+        if entry.op.effects.operation is Arithmetic.SELECT:
             a, b, test = (getattr(each, "name", None) for each in entry.op.instruction.operands[1:])
             if test in used and a != b:
                 spurned = b if entry.operands.of(str(test), thread) == b"\1" else a
@@ -169,9 +176,9 @@ class Follower:
         else:
             givers = [] if source.slot else [int(exchange.source[position])]
         for giver in givers:
-            party = next((each for each in exchange.parties if position_of(each.lanes, giver) is not None), None)
-            if party is not None:
-                yield from self._register(source, party.frame, _offered(party.op), first_thread + giver, value, link)
+            split = next((each for each in exchange.splits if position_of(each.lanes, giver) is not None), None)
+            if split is not None:
+                yield from self._register(source, split.frame, _offered(split.op), first_thread + giver, value, link)
             elif exchange.source is not None:
                 self._end(link, f"lane {giver % WARP} took no part")
 
@@ -221,7 +228,7 @@ class Follower:
         return (int(index[entry.threads.searchsorted(source.thread) % len(index)]) + source.slot) * entry.access.size
 
     def _link(self, source: _Source, value: bytes | None) -> Link:
-        entry, info = self._entries[source.entry], self._replay.setup.launch.info
+        entry, info = self._entries[source.entry], self._replay.layout.launch.info
         element = None
         if entry.access:
             element, dtype = self._arrays.spell(entry.access.region, self._place(source))
@@ -233,11 +240,11 @@ class Follower:
         elif entry.access and entry.access.values:
             stored = entry.access.values[source.slot]
             value = stored[entry.threads.searchsorted(source.thread) % len(stored)].tobytes()
-        block, thread = self._replay.reporter.coordinates(source.thread)
+        block, thread = self._replay.layout.coordinates(source.thread)
         line = entry.op.line
         link = Link(self._text(entry.op), self._lines[line], line, block, thread, name, None, element)
         link.value = _typed(value, dtype, not source.in_memory)
-        link._time, link._who = entry.time, self._replay.reporter.thread_name(source.thread)
+        link.time, link.thread_name = entry.time, self._replay.layout.thread_name(source.thread)
         return link
 
     def _end(self, link: Link, note: str) -> None:

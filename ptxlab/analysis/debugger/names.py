@@ -16,7 +16,7 @@ from ptxlab.base.info import Held, KernelInfo
 from ptxlab.ptx.types import TYPES, Type
 from ptxlab.sim.code.ops import Frame, Routine
 from ptxlab.sim.lanes import WARP, reinterpret
-from ptxlab.sim.state.batch import Batch
+from ptxlab.sim.machine.loop import Machine
 from ptxlab.sim.state.special import coordinate
 
 POSITIONS = ("tid", "ntid", "ctaid", "nctaid", "gid")
@@ -40,17 +40,17 @@ class Lanes:
 
     def __init__(self, replay: Replay, trace: Trace, step: int, time: int) -> None:
         self._replay, self._trace, self._step, self._time = replay, trace, step, time
-        self._info = replay.setup.launch.info
+        self._info = replay.layout.launch.info
         self.first_thread = trace.first_thread
-        self.block, self._first = divmod(trace.first_thread, replay.setup.block_width)
+        self.block, self._first = divmod(trace.first_thread, replay.layout.block_width)
         self.site = trace.site(step)
-        self.frame = self.site.frame if self.site else Frame(replay.setup.program.entry)
+        self.frame = self.site.frame if self.site else Frame(replay.layout.program.entry)
 
-    def batch(self) -> Batch | None:
-        """The warp's batch as it is now, or as it ended. None if it has yet to start."""
+    def machine(self) -> Machine | None:
+        """With the warp's batch as it is now, or as it ended. None if it has yet to start."""
         start, end = self._replay.span(self.block)
-        batch = self._replay.at(min(self._time, end), self.block).batch if self._time >= start else None
-        return batch if batch and 0 <= self.block - batch.first_block < batch.blocks else None
+        machine = self._replay.at(min(self._time, end), self.block) if self._time >= start else None
+        return machine if machine and 0 <= self.block - machine.batch.first_block < machine.batch.blocks else None
 
     def __getitem__(self, name: str) -> np.ma.MaskedArray:
         if not isinstance(name, str):
@@ -96,9 +96,9 @@ class Lanes:
     def register(self, frame: Frame, register: str, type_: Type) -> np.ma.MaskedArray:
         is_set = flags(self._trace.set_lanes(frame, register, self._step))
         values = np.zeros(WARP, type_.dtype)
-        if is_set.any() and (batch := self.batch()):
-            first = self.first_thread - batch.first_thread
-            for lanes, held in _holders(batch, frame, register):
+        if is_set.any() and (machine := self.machine()):
+            first = self.first_thread - machine.batch.first_thread
+            for lanes, held in _holders(machine, frame, register):
                 own = slice(first, first + WARP) if lanes is None else among(lanes, first, WARP)
                 where = slice(None) if lanes is None else lanes[own] - first
                 values[where] = reinterpret(held if len(held) == 1 else held[own], type_.dtype)
@@ -108,7 +108,7 @@ class Lanes:
     @property
     def absent(self) -> np.ndarray:
         """The lanes past the end of the block."""
-        return self._first + np.arange(WARP) >= self._replay.setup.block_size
+        return self._first + np.arange(WARP) >= self._replay.layout.block_size
 
     @cached_property
     def _arrays(self) -> set[str]:
@@ -149,7 +149,7 @@ class Lanes:
         return name if name in routine.body.registers else None
 
     def _parameter(self, name: str) -> np.ndarray | None:
-        arguments = iter(self._replay.setup.launch.arguments)
+        arguments = iter(self._replay.layout.launch.arguments)
         for param in self._info.params:
             argument: Any = param.value if param.kind == "const" else next(arguments)
             if param.name == name and isinstance(argument, int | float):
@@ -165,19 +165,19 @@ class Lanes:
         match = _POSITION.fullmatch(name)
         if match is None:
             return None
-        launch, axis = self._replay.setup.launch, "xyz".index(match[2])
+        launch, axis = self._replay.layout.launch, "xyz".index(match[2])
         tid = coordinate(self._first + np.arange(WARP), launch.block, axis)
         ctaid = coordinate(np.array([self.block], np.int64), launch.grid, axis)
         values = (tid, launch.block[axis], ctaid, launch.grid[axis], ctaid * launch.block[axis] + tid)
         return np.asarray(values[POSITIONS.index(match[1])]).astype(np.int32)
 
 
-def _holders(batch: Batch, frame: Frame, register: str) -> Iterator[tuple[np.ndarray | None, np.ndarray]]:
+def _holders(machine: Machine, frame: Frame, register: str) -> Iterator[tuple[np.ndarray | None, np.ndarray]]:
     """The vectors that hold a register, with their lanes (None for all). Later ones are more recent."""
-    file, group = batch.register_files.get(frame.storage), batch.scheduler.group
+    file, group = machine.batch.register_files.get(frame.storage), machine.scheduler.group
     if file and register in file.values:
         yield None, file.values[register]
-    for departed in batch.departed:
+    for departed in machine.batch.departed:
         if departed.frame.storage == frame.storage and register in departed.values:
             yield departed.lanes, departed.values[register]
     if group is not None and group.frame.storage == frame.storage and register in group:

@@ -9,19 +9,17 @@ from time import perf_counter
 import numpy as np
 
 from ptxlab.analysis.debugger import following
-from ptxlab.analysis.debugger.arrays import Arrays, ElementTypes
+from ptxlab.analysis.debugger.arrays import ArrayTable, ElementTypes
 from ptxlab.analysis.debugger.conditions import Condition
 from ptxlab.analysis.debugger.names import Lanes
 from ptxlab.analysis.debugger.replay import Replay
-from ptxlab.analysis.debugger.stops import line_starts
-from ptxlab.analysis.debugger.trace import Trace, flags
+from ptxlab.analysis.debugger.trace import Trace, flags, line_starts
 from ptxlab.analysis.debugger.why import Why
 from ptxlab.analysis.lines import source_lines
 from ptxlab.base.errors import ArgumentError, Dim3, Finding
 from ptxlab.launch.plan import Launch, Steps
 from ptxlab.sim.lanes import WARP
-
-_SLICE_SECONDS = 0.01
+from ptxlab.sim.machine.loop import SLICE_SECONDS
 
 
 class Session:
@@ -39,16 +37,16 @@ class Session:
         yield from self.replay.survey(
             [trace, types] if self.launch.info.language != "builder" else [trace], timed_out_at
         )
-        self.arrays = Arrays(self.replay, types)
+        self.arrays = ArrayTable(self.replay, types)
         self._adopt(trace)
 
     @property
     def block(self) -> int:
-        return self.trace.first_thread // self.replay.setup.block_width
+        return self.trace.first_thread // self.replay.layout.block_width
 
     @property
     def warp(self) -> int:
-        return self.trace.first_thread % self.replay.setup.block_width // WARP
+        return self.trace.first_thread % self.replay.layout.block_width // WARP
 
     @property
     def lanes(self) -> Lanes:
@@ -64,7 +62,7 @@ class Session:
         return flags(self.trace.active[self.step] if self.step < len(self.trace) else 0)
 
     def select(self, block: int, warp: int) -> Steps[None]:
-        first_thread = block * self.replay.setup.block_width + warp * WARP
+        first_thread = block * self.replay.layout.block_width + warp * WARP
         trace = self.trace
         if first_thread != trace.first_thread:
             trace = Trace(first_thread)
@@ -99,7 +97,7 @@ class Session:
         if finding.block is None or finding.thread is None:
             raise ArgumentError("this finding names no thread")
         stands = finding.kind in ("timeout", "deadlock")
-        time = self.replay.end + 1 if stands else finding._time
+        time = self.replay.end + 1 if stands else finding.time
         return self.visit(finding.block, finding.thread, time, None if stands else finding.ptx_line)
 
     def starts_of(self, line: int) -> np.ndarray:
@@ -109,7 +107,7 @@ class Session:
 
     def search(self, steps: Iterable[int], condition: Condition | None) -> Steps[int | None]:
         """The first of some steps at which a condition holds."""
-        pause = perf_counter() + _SLICE_SECONDS
+        pause = perf_counter() + SLICE_SECONDS
         for step in map(int, steps):
             time = self.trace.times[step] - 1
             if condition is None or condition.holds(
@@ -118,7 +116,7 @@ class Session:
                 return step
             if perf_counter() > pause:
                 yield step / len(self.trace)
-                pause = perf_counter() + _SLICE_SECONDS
+                pause = perf_counter() + SLICE_SECONDS
         return None
 
     def memory(self, name: str, time: int | None = None) -> np.ndarray:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import bisect
 import copy
-import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -36,12 +35,11 @@ class Snapshot:
     """A machine as it was, without its observers and what it had printed."""
 
     def __init__(self, machine: Machine) -> None:
-        self.time, self.first_block = machine.time, machine.batch.first_block
+        self.time = machine.completed
         registers = {id(values): values for values in _registers(machine)}
-        vectors = {key: _Vector(values, machine.block_width) for key, values in registers.items()}
-        memo: dict[int, Any] = {id(machine.observers): [], id(machine.stdout): [], **vectors}
+        vectors = {key: _Vector(values, machine.layout.block_width) for key, values in registers.items()}
+        memo: dict[int, Any] = {id(machine.observers): [], id(machine.reporter.stdout): [], **vectors}
         self._machine = copy.deepcopy(machine, memo)
-        weakref.finalize(self, discard, self._machine)
         regions = (region for space in machine.memory.spaces.values() for region in space.regions)
         arrays = [
             *(vector.part for vector in vectors.values()),
@@ -54,19 +52,11 @@ class Snapshot:
         return copy.deepcopy(self._machine)
 
 
-def discard(machine: Machine | None) -> None:
-    """Frees a machine now. It is full of cycles, and the garbage collector does not know how large its vectors are."""
-    if machine is not None:
-        vars(vars(machine).get("batch", machine)).clear()
-        vars(machine).clear()
-
-
 def _registers(machine: Machine) -> Iterator[np.ndarray]:
-    batch = machine.batch
-    for file in batch.register_files.values():
+    for file in machine.batch.register_files.values():
         yield from (file.read(name, None) for name in file.values)  # once read, a vector is never changed in place
-    if batch.scheduler.group is not None:
-        yield from batch.scheduler.group.values()
+    if machine.scheduler.group is not None:
+        yield from machine.scheduler.group.values()
 
 
 class Snapshots:

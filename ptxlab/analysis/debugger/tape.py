@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptxlab.analysis.debugger.arrays import Element
+from ptxlab.analysis.debugger.arrays import ArrayElement
 from ptxlab.analysis.debugger.trace import among
+from ptxlab.ptx.effects import Action
 from ptxlab.sim.code.ops import Frame, Op
 from ptxlab.sim.lanes import pick, spread
-from ptxlab.sim.machine.loop import Machine
 from ptxlab.sim.state.events import Access, Exchange, Observer, Registers
 from ptxlab.sim.state.group import Group
 
@@ -20,7 +20,7 @@ BUDGET_BYTES = 96 << 20
 BYTES_PER_LANE = 24  # of a typical instruction
 
 _ENTRY_BYTES = 900
-_TOLD_BY_EVENTS = ("ld", "ldu", "ldmatrix", "wmma", "atom", "cp", "call", "shfl", "vote", "match", "redux", "elect")
+_TOLD_BY_EVENTS = (Action.LOAD, Action.ATOMIC, Action.COPY, Action.CALL, Action.COLLECTIVE)
 
 
 class Operands(NamedTuple):
@@ -65,24 +65,21 @@ def touching(access: Access, place: int) -> np.ndarray:
 class LastWrite(Observer):
     """Finds the last write to an element. Of shared and local memory, it is that of the warp at `first_thread`."""
 
-    def __init__(self, element: Element, first_thread: int) -> None:
+    def __init__(self, element: ArrayElement, first_thread: int) -> None:
         self._element, self._first_thread = element, first_thread
         self.time = self.thread = 0  # the time stays 0 if there is none
         self.start_place = 0  # the element's first byte in the region's data
-
-    def start(self, machine: Machine) -> None:
-        self._machine = machine
 
     def access(self, access: Access) -> None:
         array, _, offset, lane = self._element
         if access.kind == "load" or not array.is_in(access.region):
             return
-        batch = self._machine.batch
+        batch = self.batch
         lane += self._first_thread - batch.first_thread
         start = offset + access.region.stride * (lane if array.space == "local" else lane // batch.block_width)
         for place in range(start, start + array.view.dtype.itemsize, access.size):
             if len(positions := touching(access, place)):
-                self.time, self.thread = self._machine.time, batch.first_thread + int(access.lanes[positions[-1]])
+                self.time, self.thread = self.batch.time, batch.first_thread + int(access.lanes[positions[-1]])
                 self.start_place = start
 
 
@@ -96,9 +93,6 @@ class Tape(Observer):
         self._operands: dict[Op, Operands] = {}
         self._size = 0
 
-    def start(self, machine: Machine) -> None:
-        self._machine = machine
-
     def issue(self, op: Op, group: Group, guard: np.ndarray | None) -> None:
         own = np.arange(*self._own(group.lanes).indices(len(group.lanes)))
         if guard is not None:
@@ -109,7 +103,7 @@ class Tape(Observer):
             name: pick(group[name], own) for name in op.reads if op.reads.count(name) > op.address_reads.count(name)
         }
         self._operands[op] = Operands(self._threads(group.lanes[own]), values)
-        if op.writes and (op.sources or op.instruction.opcode not in _TOLD_BY_EVENTS):
+        if op.writes and op.effects.action not in _TOLD_BY_EVENTS:
             self._add(op, group.frame, self._operands[op].threads, op.writes)
 
     def access(self, access: Access) -> None:
@@ -134,19 +128,19 @@ class Tape(Observer):
             self._add(call, taker, self._threads(own), taken).giver = giver, given
 
     def exchange(self, exchange: Exchange) -> None:
-        for frame, op, lanes in exchange.parties:
+        for frame, op, lanes in exchange.splits:
             if len(own := lanes[self._own(lanes)]):
                 entry = self._add(op, frame, self._threads(own), op.writes, 3 * exchange.lanes.nbytes)
-                entry.exchange = exchange, self._machine.batch.first_thread
+                entry.exchange = exchange, self.batch.first_thread
 
     def _own(self, lanes: np.ndarray) -> slice:
-        return among(lanes, self.threads.start - self._machine.batch.first_thread, len(self.threads))
+        return among(lanes, self.threads.start - self.batch.first_thread, len(self.threads))
 
     def _threads(self, lanes: np.ndarray) -> np.ndarray:
-        return (lanes + self._machine.batch.first_thread).astype(np.uint32)
+        return (lanes + self.batch.first_thread).astype(np.uint32)
 
     def _add(self, op: Op, frame: Frame, threads: np.ndarray, registers: Registers, size: int = 0) -> Entry:
-        entry = Entry(self._machine.time, op, frame, threads, registers, self._operands.get(op))
+        entry = Entry(self.batch.time, op, frame, threads, registers, self._operands.get(op))
         entry.size += size + threads.nbytes
         entry.size += sum(each.nbytes for each in entry.operands.values.values()) if entry.operands else 0
         self.entries.append(entry)

@@ -9,13 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ptxlab.base.info import KernelInfo
+from ptxlab.ptx.effects import Action
 from ptxlab.sim.code.ops import Frame, Op
 from ptxlab.sim.lanes import LANE_BITS, WARP
 from ptxlab.sim.machine.loop import Machine
 from ptxlab.sim.state.events import Exchange, Observer, Registers
 from ptxlab.sim.state.group import Group
+from ptxlab.sim.state.layout import Layout
 
-_WRITES_LATER = ("call", "shfl", "vote", "match", "redux", "elect")
+_WRITES_LATER = (Action.CALL, Action.COLLECTIVE)
 
 
 class Site(NamedTuple):
@@ -32,8 +35,7 @@ class Trace(Observer):
     def __init__(self, first_thread: int) -> None:
         self.first_thread = first_thread
 
-    def start(self, machine: Machine) -> None:
-        self._machine = machine
+    def start(self, layout: Layout) -> None:
         self.sites: list[Site] = []
         self.times = array("q")  # the moment after each step
         self.visits = array("i")  # indices into `sites`
@@ -70,13 +72,13 @@ class Trace(Observer):
         self.issued = self.step_at(end)
         for column in (self.times, self.visits, self.active, self.enabled):
             del column[self.issued :]
-        for _, (frame, op, lanes) in failed.reporter.positions() if failed else ():
+        for _, (frame, op, lanes) in failed.positions() if failed else ():
             assert failed is not None
-            self._machine, self._lanes = failed, None
+            self.batch, self._lanes = failed.batch, None
             if mask := self._locate(lanes)[1]:
                 self._append(frame, op, end + 1, mask, mask)
                 break
-        del self._machine
+        del self.batch, self.reporter  # they hold a whole machine
         self._lanes = None
 
     def issue(self, op: Op, group: Group, guard: np.ndarray | None) -> None:
@@ -86,8 +88,8 @@ class Trace(Observer):
         enabled = active
         if guard is not None:
             enabled = _mask(group.lanes[own][guard[own]]) if len(guard) > 1 else active * bool(guard[0])
-        self._append(group.frame, op, self._machine.time, active, enabled)
-        if not (op.steers and op.instruction.opcode in _WRITES_LATER):
+        self._append(group.frame, op, self.batch.time, active, enabled)
+        if op.effects.action not in _WRITES_LATER:
             self._write(group.frame, op.writes, enabled)
 
     def enter(self, frame: Frame, lanes: np.ndarray) -> None:
@@ -100,13 +102,13 @@ class Trace(Observer):
         self._write(taker, taken, self._locate(lanes)[1])
 
     def exchange(self, exchange: Exchange) -> None:
-        for frame, op, lanes in exchange.parties:
+        for frame, op, lanes in exchange.splits:
             self._write(frame, op.writes, self._locate(lanes)[1])
 
     def _locate(self, lanes: np.ndarray) -> tuple[slice, int]:
         """Where the warp's lanes are among these, and which they are."""
         if lanes is not self._lanes:
-            own = among(lanes, self.first_thread - self._machine.batch.first_thread, WARP)
+            own = among(lanes, self.first_thread - self.batch.first_thread, WARP)
             self._lanes, self._own = lanes, (own, _mask(lanes[own]))
         return self._own
 
@@ -126,6 +128,30 @@ class Trace(Observer):
             changes = known.get(name or "") or known.setdefault(name or "", [(0, 0)])
             if mask & ~changes[-1][1]:
                 changes.append((len(self.times), changes[-1][1] | mask))
+
+
+def line_starts(trace: Trace, info: KernelInfo, lines: dict[int, int]) -> np.ndarray:
+    """The steps at which the warp comes to a source line. `lines` has the source line of each PTX line.
+
+    Each copy of an unrolled statement counts. Coming back to a statement from a helper that it called does not.
+    """
+    openings = {id(statement): line for line, statement in sorted(info.statements.items(), reverse=True)}
+    firsts = set(openings.values())
+    ptx_lines = [op.line for _, op in trace.sites]
+    depths = [len(info.statements[each].calls) if each in info.statements else 0 for each in ptx_lines]
+    visits = np.asarray(trace.visits)
+    ptx_line = np.array(ptx_lines, np.int32)[visits]
+    line = np.array([lines.get(each, 0) for each in ptx_lines], np.int32)[visits]
+    depth = np.array(depths, np.int16)[visits]
+    starts = np.ones(len(visits), bool)
+    resumes = (depth[1:] < depth[:-1]) & (depth[1:] > 0)
+    starts[1:] = (line[1:] != line[:-1]) & ~resumes
+    if info.statements:
+        starts[1:] |= np.isin(ptx_line[1:], list(firsts)) & (ptx_line[1:] != ptx_line[:-1])
+    else:  # a loop on one line begins again at each jump back
+        ranks = np.array([op.rank for _, op in trace.sites], np.int32)[visits]
+        starts[1:] |= ranks[1:] <= ranks[:-1]
+    return np.flatnonzero(starts)
 
 
 def among(lanes: np.ndarray, first: int, count: int) -> slice:

@@ -25,16 +25,16 @@ class Link:
     element: str | None = None  # that it loaded or stored
     note: str = ""  # why the chain ends here, if it is not a constant
     inputs: list[Link] = field(default_factory=list, repr=False)
-    _time: int = field(default=0, repr=False)
-    _who: str = field(default="", repr=False)
+    time: int = field(default=0, repr=False)
+    thread_name: str = field(default="", repr=False)
 
-    def _result(self) -> str:
+    def result(self) -> str:
         source = f" from {self.element}" if self.element not in (None, self.name) else ""
         result = self.name if self.value is None else f"{self.name} = {self.value!s}"
         return result + source + (f" ({self.note})" if self.note else "")
 
     def __str__(self) -> str:
-        return f"{self._result()}: `{self.instruction}` on line {self.line}, {self._who}"
+        return f"{self.result()}: `{self.instruction}` on line {self.line}, {self.thread_name}"
 
 
 class Why:
@@ -49,27 +49,27 @@ class Why:
         self.thread: Dim3 | None = root.thread if root else None
         self.line: int | None = root.line if root else None
         self.ptx_line: int | None = root.ptx_line if root else None
-        self._rows = list(_outline(root)) if root else []
-        self.chain = [link for link, _, _ in self._rows]
+        self.rows = list(_outline(root)) if root else []
+        self.chain = [link for link, _, _ in self.rows]
 
     def __bool__(self) -> bool:
         return bool(self.chain)
 
-    def _summary(self) -> str:
+    def summary(self) -> str:
         if not self.chain:
             return f"No thread writes `{self.element}`."
-        return f"`{self.element}` = {self.value!s} was written by {self.chain[0]._who} on line {self.line}."
+        return f"`{self.element}` = {self.value!s} was written by {self.chain[0].thread_name} on line {self.line}."
 
     def __repr__(self) -> str:
-        depths = sorted(depth for _, depth, _ in self._rows)
+        depths = sorted(depth for _, depth, _ in self.rows)
         deepest = max(1, depths[_LINKS_PRINTED] - 1) if len(depths) > _LINKS_PRINTED else len(depths)
-        rows = [row for row in self._rows if row[1] <= deepest][:_LINKS_PRINTED]
+        rows = [row for row in self.rows if row[1] <= deepest][:_LINKS_PRINTED]
         lines = [
-            self._summary(),
+            self.summary(),
             *("  " * depth + ("+ " if opens else "  ") + str(link) for link, depth, opens in rows),
         ]
-        if len(rows) < len(self._rows):
-            lines.append(f"and {len(self._rows) - len(rows):,} more links, in `chain`")
+        if len(rows) < len(self.rows):
+            lines.append(f"and {len(self.rows) - len(rows):,} more links, in `chain`")
         return "\n".join(lines)
 
 

@@ -9,9 +9,22 @@ from typing import Any
 from ptxlab.analysis.lines import source_lines
 from ptxlab.analysis.profile.counting import Counting
 from ptxlab.launch.plan import Launch, Steps, finish
+from ptxlab.ptx.effects import Action, Arithmetic, Effects, effects, effects_of
 from ptxlab.sim import simulate
+from ptxlab.sim.state.layout import Layout
 
-__all__ = ["Counters", "Profile", "profile", "profile_steps"]
+__all__ = [
+    "Action",
+    "Arithmetic",
+    "Counters",
+    "Effects",
+    "Layout",
+    "Profile",
+    "effects",
+    "effects_of",
+    "profile",
+    "profile_steps",
+]
 
 _SOURCE_WIDTH = 60
 

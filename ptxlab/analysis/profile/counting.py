@@ -10,13 +10,12 @@ import numpy as np
 from ptxlab.analysis.profile import rules
 from ptxlab.analysis.profile.rules import ABSENT
 from ptxlab.base.errors import Dim3
+from ptxlab.ptx.effects import Action
 from ptxlab.sim.code.ops import Op
 from ptxlab.sim.lanes import WARP, run_starts, spread
-from ptxlab.sim.machine.loop import Machine
 from ptxlab.sim.state.events import Access, AccessKind, Observer
 from ptxlab.sim.state.group import Group
-
-_BRANCHES = ("bra", "brx", "call", "ret", "exit")
+from ptxlab.sim.state.layout import Layout
 
 
 @dataclass(frozen=True)
@@ -36,8 +35,8 @@ class Sample:
 class Counting(Observer):
     """Call `settle` after the last instruction."""
 
-    def start(self, machine: Machine) -> None:
-        self._machine = machine
+    def start(self, layout: Layout) -> None:
+        self._layout = layout
         self.counts: defaultdict[int, Counter[str]] = defaultdict(Counter)  # by PTX line
         self.samples: dict[tuple[int, str], Sample] = {}  # by PTX line and space
         self._accesses: dict[str, list[Access]] = {}  # of the instruction under way
@@ -50,7 +49,7 @@ class Counting(Observer):
         if group.lanes is not self._lanes:
             self._lanes, self._warp_starts = group.lanes, run_starts(group.lanes >> 5)
         self.counts[op.line]["warp_instructions"] += len(self._warp_starts)
-        if op.instruction.opcode in _BRANCHES and len(ways := _ways(op, group, guard)) > 1:
+        if op.effects.transfers_control and len(ways := _ways(op, group, guard)) > 1:
             parted = np.minimum.reduceat(ways, self._warp_starts) != np.maximum.reduceat(ways, self._warp_starts)
             self.counts[op.line]["divergent_branches"] += int(np.count_nonzero(parted))
 
@@ -80,7 +79,7 @@ class Counting(Observer):
         known = self.samples.get((first.op.line, space))
         if known is None or costs[worst] > known.cost:
             thread = self._first_thread + int(warps[worst]) * WARP
-            block, warp = self._machine.reporter.coordinates(thread)[0], thread % self._machine.block_width // WARP
+            block, warp = self._layout.coordinates(thread)[0], thread % self._layout.block_width // WARP
             rows = addresses[worst].copy()
             names = [[_element(accesses, address) for address in row] for row in rows.tolist()]
             self.samples[first.op.line, space] = Sample(
@@ -91,17 +90,17 @@ class Counting(Observer):
 def _ways(op: Op, group: Group, guard: np.ndarray | None) -> np.ndarray:
     """A number for each lane, equal for lanes that go to the same place."""
     taken = np.ones(1, bool) if guard is None else guard
-    if op.instruction.opcode == "brx":
+    if op.effects.action is Action.INDEXED_BRANCH:
         lines = np.array([target.rank for target in op.targets])
         return np.where(taken, lines.take(op.sources[0](group), mode="clip"), op.next.rank)
-    if op.instruction.opcode == "call" and op.address_reads:
+    if op.address_reads:
         return group[op.address_reads[0]] * taken
     return taken
 
 
 def _by_warp(accesses: list[Access]) -> tuple[np.ndarray, np.ndarray]:
     """The warps that take part, and their addresses by warp, part and lane."""
-    in_parts = accesses[0].op.whole_warps  # a matrix goes through the banks one register at a time
+    in_parts = accesses[0].op.effects.whole_warp  # a matrix goes through the banks one register at a time
     present = np.zeros(max(int(each.lanes[-1]) for each in accesses) // WARP + 1, bool)
     for access in accesses:
         present[access.lanes >> 5] = True

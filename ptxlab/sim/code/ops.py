@@ -4,20 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from ptxlab.base.info import Access as Element
+from ptxlab.ptx.effects import Action, Effects
 from ptxlab.ptx.flow import Body
 from ptxlab.ptx.tree import Function, Instruction, Variable
 
-if TYPE_CHECKING:
-    from ptxlab.sim.state.group import Group
-
-Run = Callable[["Group"], None]
-Reader = Callable[["Group"], np.ndarray]
-Writer = Callable[["Group", np.ndarray], None]
 Position = tuple[int, ...]  # the ranks of the calls that lead to an instruction, then its own
 
 
@@ -28,32 +23,41 @@ class Shared:
         return self
 
 
+class SpinLoop(NamedTuple):
+    """A loop whose course depends on memory, so that it might be waiting for another thread."""
+
+    writes: tuple[str, ...]
+    polls: bool
+
+
 @dataclass(eq=False, repr=False)
 class Op(Shared):
-    """One instruction, decoded once for all lanes."""
+    """One instruction, decoded once for all lanes. `sim.instructions` fills in the functions."""
 
     instruction: Instruction
-    run: Run = field(init=False)
-    next: Op = field(init=False)
-    targets: list[Op] = field(default_factory=list)
-    rank: int = 0  # lanes at a lower rank run first, which is what makes diverged lanes meet again
-    hidden: bool = False  # bookkeeping that the text does not show, such as the end of a loop
-    guard: Reader | None = None
-    steers: bool = False  # it may send its lanes elsewhere, or make them wait
-    whole_warps: bool = False  # it runs only once all 32 lanes of a warp have reached it
+    effects: Effects
+    run: Callable[[Any, Any], None] = field(init=False)  # takes the machine's state and a group of lanes
+    guard: Callable[[Any], np.ndarray] | None = None  # takes the group, as do `sources`
+    sources: tuple[Callable[[Any], np.ndarray], ...] = ()  # of an instruction that only computes
     reads: tuple[str, ...] = ()  # registers, the guard aside
     writes: tuple[str, ...] = ()
     address_reads: tuple[str, ...] = ()  # those of `reads` that form an address
-    sources: tuple[Reader, ...] = ()  # of an instruction that only computes
     element: Element | None = None
-    reads_memory: bool = False
-    polls: bool = False  # it is how a thread looks for another thread's signal
-    order: str | None = None  # "relaxed", "acquire", "release" or "acq_rel"; None for a plain access
-    scope: str = "gpu"
+    callees: set[Routine] = field(default_factory=set)  # all that a call may go to
+    next: Op = field(init=False)
+    targets: list[Op] = field(default_factory=list)
+    rank: int = 0  # lanes at a lower rank run first, which is what makes diverged lanes meet again
+    hidden: bool = False  # not in the text: the end of a loop, or the `ret` after the last instruction
+    loop: SpinLoop | None = None  # that this is the end of
 
     @property
     def line(self) -> int:
         return self.instruction.line
+
+    @property
+    def polls(self) -> bool:
+        """It is how a thread looks for another thread's signal."""
+        return self.effects.action is Action.SLEEP or (self.effects.reads_memory and self.effects.order is not None)
 
 
 @dataclass(eq=False, repr=False)
@@ -65,9 +69,6 @@ class Routine(Shared):
     number: int
     variables: dict[str, Variable]  # those of the body, and the parameters and results that are not registers
     ops: list[Op] = field(default_factory=list)  # in the order of the text
-    start: Op = field(init=False)
-    callees: list[Routine] = field(default_factory=list)
-    calls_indirectly: bool = False
 
 
 @dataclass(eq=False, repr=False)
@@ -89,3 +90,20 @@ class Frame(Shared):
         if (call, routine) not in self._callees:
             self._callees[call, routine] = Frame(routine, self, call, (*self.position, call.rank, routine.number))
         return self._callees[call, routine]
+
+
+class Split(NamedTuple):
+    """Lanes that stand at one instruction: a warp split, or those of many warps at once."""
+
+    frame: Frame
+    op: Op
+    lanes: np.ndarray
+
+
+def reachable(ops: list[Op]) -> set[Routine]:
+    """The functions that these instructions can lead into."""
+    found: set[Routine] = set()
+    while new := {callee for op in ops for callee in op.callees} - found:
+        found |= new
+        ops = [op for routine in new for op in routine.ops]
+    return found

@@ -1,4 +1,4 @@
-"""Ranks a function's instructions so that running the lowest rank first makes diverged lanes rejoin.
+"""Links a function's instructions, and ranks them so that running the lowest rank first makes diverged lanes rejoin.
 
 The order is topological, with each loop kept in one piece and closed by a hidden end that all its back edges go
 through. Lanes therefore wait for each other where their paths first meet, which is at the post-dominator of the
@@ -7,57 +7,96 @@ branch that split them, or before it where the other paths only leave the kernel
 
 from __future__ import annotations
 
-import heapq
 from collections.abc import Iterator
-from dataclasses import dataclass
+from graphlib import TopologicalSorter
+from typing import NamedTuple
 
 from ptxlab.base.errors import BackendError
+from ptxlab.ptx import flow
+from ptxlab.ptx.effects import Effects
+from ptxlab.sim.code.ops import Op, Routine, SpinLoop, reachable
 
 MAX_LOOP_DEPTH = 200
 
 
-@dataclass
-class Loop:
+class _Loop(NamedTuple):
     head: int
     members: list[int]
 
 
-def arrange(successors: list[list[int]]) -> list[int | Loop]:
-    """Instruction indices in running order. Each `Loop` stands where that loop ends."""
-    if all(after > index for index, afters in enumerate(successors) for after in afters):
-        return list(range(len(successors)))
-    return list(_arrange(list(range(len(successors))), successors, None, 0))
+def link(routine: Routine) -> None:
+    """Ranks the ops, and points each at those that follow it, by way of a loop's end if that is backwards."""
+    ops, body = routine.ops, routine.body
+    successors = [*map(list, flow.successors(body)), []]
+    nodes = list(range(len(ops)))
+    has_loop = any(after <= index for index in nodes for after in successors[index])
+    loop_ends: dict[int, Op] = {}
+    for rank, item in enumerate(_arrange(nodes, successors, None, 0) if has_loop else nodes):
+        if isinstance(item, _Loop):
+            loop = _spin_loop([ops[index] for index in item.members], body)
+            end = loop_ends[item.head] = Op(ops[item.head].instruction, Effects(), rank=rank, hidden=True, loop=loop)
+            end.next = ops[item.head]
+        else:
+            ops[item].rank = rank
+
+    def toward(source: Op, index: int) -> Op:
+        return ops[index] if ops[index].rank > source.rank else loop_ends.get(index, ops[index])
+
+    for index, op in enumerate(ops):
+        op.next = toward(op, min(index + 1, len(ops) - 1))
+        if op.effects.branches:
+            op.targets = [toward(op, target) for target in flow.branch_targets(body, op.instruction)]
 
 
-def _arrange(nodes: list[int], successors: list[list[int]], head: int | None, depth: int) -> Iterator[int | Loop]:
+def _spin_loop(members: list[Op], body: flow.Body) -> SpinLoop | None:
+    changeable = (op.effects.reads_memory and op.effects.space not in ("param", "const") for op in _deciding(members))
+    if not any(changeable) and not any(op.callees for op in members):
+        return None
+    called = (op for routine in reachable(members) for op in routine.ops)
+    writes = tuple(dict.fromkeys(name for op in members for name in op.writes if name in body.registers))
+    return SpinLoop(writes, any(op.polls for op in (*members, *called)))
+
+
+def _deciding(members: list[Op]) -> set[Op]:
+    """The ops of a loop that have a say in which way its lanes go."""
+    writers: dict[str, list[Op]] = {}
+    for op in members:
+        for name in op.writes:
+            writers.setdefault(name, []).append(op)
+    found = {op for op in members if op.effects.transfers_control}
+    pending = list(found)
+    while pending:
+        new = {op for name in flow.reads(pending.pop().instruction) for op in writers.pop(name, ())} - found
+        found |= new
+        pending += new
+    return found
+
+
+def _arrange(nodes: list[int], successors: list[list[int]], head: int | None, depth: int) -> Iterator[int | _Loop]:
+    """Instruction indices in running order. Each `_Loop` stands where that loop ends."""
     if depth > MAX_LOOP_DEPTH:
         raise BackendError(f"the simulator takes loops nested at most {MAX_LOOP_DEPTH} deep")
     inside = set(nodes)
     edges = {node: [after for after in successors[node] if after in inside and after != head] for node in nodes}
-    components = _components(edges)
-    leader = {node: component[0] for component in components for node in component}
-    members = {component[0]: component for component in components}
+    members = {component[0]: component for component in _components(edges)}
+    leader = {node: first for first, component in members.items() for node in component}
     entries: dict[int, list[int]] = {first: [] for first in members}
-    for node, afters in edges.items():
-        for after in afters:
+    sorter: TopologicalSorter[int] = TopologicalSorter(dict.fromkeys(members, ()))
+    for node in nodes:
+        for after in edges[node]:
             if leader[after] != leader[node]:
                 entries[leader[after]].append(after)
-
-    unmet = {first: len(entered) for first, entered in entries.items()}
-    ready = sorted(first for first, count in unmet.items() if not count)
-    while ready:
-        first = heapq.heappop(ready)
-        component = members[first]
-        if len(component) == 1 and first not in edges[first]:
+                sorter.add(leader[after], leader[node])
+    sorter.prepare()
+    ready: list[int] = []
+    while ready := sorted((*ready, *sorter.get_ready()), reverse=True):
+        sorter.done(first := ready.pop())
+        if members[first] == [first] and first not in edges[first]:
             yield first
         else:
             inner_head = min(entries[first], default=first)
-            yield from _arrange(component, successors, inner_head, depth + 1)
-            yield Loop(inner_head, component)
-        for follower in (leader[after] for node in component for after in edges[node] if leader[after] != first):
-            unmet[follower] -= 1
-            if not unmet[follower]:
-                heapq.heappush(ready, follower)
+            yield from _arrange(members[first], successors, inner_head, depth + 1)
+            yield _Loop(inner_head, members[first])
 
 
 def _components(edges: dict[int, list[int]]) -> list[list[int]]:

@@ -4,19 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ptxlab.sim.code.ops import Run
+from ptxlab.ptx.effects import Action
 from ptxlab.sim.instructions import atomic, barrier, calls, compute, control, matrix, mbarrier, stack, transfer, warp
 from ptxlab.sim.instructions.decoder import Decoder
+from ptxlab.sim.state.machine import Run
 
 _DECODERS: dict[str, Callable[[Decoder], Run]] = {
     opcode: decoder
     for family in (atomic, barrier, calls, control, matrix, mbarrier, stack, transfer, warp)
     for opcode, decoder in family.DECODERS.items()
 }
+# Memory here is always up to date, so these matter only to observers.
+_IDLE = (Action.HINT, Action.SLEEP, Action.FENCE, Action.PROXY_FENCE, Action.COMMIT_COPIES, Action.AWAIT_COPIES)
 
 
 def decode(decoder: Decoder) -> Run:
     """Raises `NotSimulated` for what the table lacks, so that no modifier is ever ignored by accident."""
-    if decoder.opcode != "call":
+    if decoder.effects.action is not Action.CALL:
         _ = decoder.signature
+    if decoder.effects.action in _IDLE:
+        return lambda state, group: None
     return _DECODERS.get(decoder.opcode, compute.decode)(decoder)

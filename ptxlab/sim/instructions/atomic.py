@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
+from ptxlab.ptx.effects import Action
 from ptxlab.ptx.types import TYPES
-from ptxlab.sim.code.ops import Run
 from ptxlab.sim.instructions.decoder import Decoder
-from ptxlab.sim.lanes import BITS, bits, pick, spread
+from ptxlab.sim.lanes import BITS, as_bits, pick, spread
 from ptxlab.sim.state import access
-from ptxlab.sim.state.access import Place
+from ptxlab.sim.state.access import Portion
 from ptxlab.sim.state.group import Group
+from ptxlab.sim.state.machine import Run, State
 from ptxlab.sim.values import updates
 from ptxlab.sim.values.updates import Update
 
@@ -28,22 +29,21 @@ _UPDATES = {
 }
 
 
-def update(group: Group, place: Place, how: Update, dtype: np.dtype, operands: list[np.ndarray]) -> np.ndarray:
+def update(
+    state: State, group: Group, place: Portion, how: Update, dtype: np.dtype, operands: list[np.ndarray]
+) -> np.ndarray:
     """Updates the elements of `place`, and gives what its lanes found. `operands` cover the whole group."""
     lanes = len(group.lanes if place.which is None else place.which)
     memory = place.region.elements(dtype.itemsize).view(dtype)
     index = spread(place.cells, lanes)
     found, changed = updates.apply(how, memory, index, [spread(pick(each, place.which), lanes) for each in operands])
     if changed:
-        group.batch.scheduler.note_write(signals=True)
+        state.scheduler.note_write(signals=True)
     return found
 
 
 def _decode(decoder: Decoder) -> Run:
-    op, returns = decoder.op, decoder.opcode == "atom"
-    decoder.note_order("relaxed")
-    op.reads_memory = returns
-    op.polls = returns
+    returns = decoder.effects.action is Action.ATOMIC
     name = decoder.choice(*_UPDATES)
     slot = decoder.signature.slots[1 + returns]
     assert name is not None and slot.type is not None
@@ -53,23 +53,23 @@ def _decode(decoder: Decoder) -> Run:
     parts, dtype = size // part.size, part.dtype
     how = updates.of_half_extreme(name == "max") if part.kind == "f" and name != "add" else _UPDATES[name]
 
-    target, writers = decoder.target(decoder.operands[returns], decoder.space), decoder.destinations()
+    target, writers = decoder.address(), decoder.destinations()
     arity = 2 if name == "cas" else 1
     readers = decoder.sources()[: count * arity]
     into = decoder.registers(decoder.operands[0]) if returns else ()
     sources = decoder.registers(decoder.operands[returns + arity])
 
-    def run(group: Group) -> None:
+    def run(state: State, group: Group) -> None:
         operands = [np.ascontiguousarray(read(group)).view(dtype).reshape(-1, parts) for read in readers]
         found = np.empty((count, len(group.lanes), parts), dtype)
-        for place in access.reach(group, op, "atomic", target(group), size, count, 0, into, sources):
+        for place in access.reach(state, group, "atomic", target(group), size, count, 0, into, sources):
             flushes = part.name == "f32" and place.region.space == "global"
             for element, half in np.ndindex(count, parts):
                 cells = place._replace(
                     cells=(place.cells + element) * parts + half if count * parts > 1 else place.cells
                 )
                 mine = [each[:, half] for each in operands[element * arity : (element + 1) * arity]]
-                result = update(group, cells, updates.FLUSHING_ADD if flushes else how, dtype, mine)
+                result = update(state, group, cells, updates.FLUSHING_ADD if flushes else how, dtype, mine)
                 found[element, slice(None) if place.which is None else place.which, half] = result
                 if part.kind == "f" and part.bits < 64:
                     _make_nans_canonical(cells, dtype)
@@ -79,10 +79,10 @@ def _decode(decoder: Decoder) -> Run:
     return run
 
 
-def _make_nans_canonical(place: Place, dtype: np.dtype) -> None:
+def _make_nans_canonical(place: Portion, dtype: np.dtype) -> None:
     memory = place.region.elements(dtype.itemsize)
     values = memory[place.cells].view(dtype)
-    memory[place.cells[values != values]] = np.iinfo(bits(values).dtype).max >> 1
+    memory[place.cells[values != values]] = np.iinfo(as_bits(values).dtype).max >> 1
 
 
 DECODERS = {"atom": _decode, "red": _decode}

@@ -12,14 +12,15 @@ from ptxlab.ptx.layout import size_of
 from ptxlab.ptx.tree import Group as Parenthesized
 from ptxlab.ptx.tree import Name, Operand, Variable, Vector
 from ptxlab.ptx.types import TYPES, Type
-from ptxlab.sim.code.ops import Frame, Op, Routine, Run
-from ptxlab.sim.instructions import control, stack, system
+from ptxlab.sim.code.ops import Frame, Op, Routine
+from ptxlab.sim.instructions import stack, system
 from ptxlab.sim.instructions.decoder import Decoder, elements
 from ptxlab.sim.lanes import BITS, reinterpret, spread
 from ptxlab.sim.state import access
 from ptxlab.sim.state.access import Target
 from ptxlab.sim.state.events import Registers
 from ptxlab.sim.state.group import Group
+from ptxlab.sim.state.machine import Run, State
 from ptxlab.sim.values.spelling import join, split
 
 MAX_CALL_DEPTH = 256
@@ -36,7 +37,6 @@ class _Parcel:
 
 def _decode_call(decoder: Decoder) -> Run:
     op, program = decoder.op, decoder.program
-    op.steers = op.reads_memory = True
     results, callee, arguments = _parts(op)
     for name in flow.names_in(Parenthesized((*results, *arguments))):
         program.note_variable(decoder.variable(name))
@@ -45,24 +45,21 @@ def _decode_call(decoder: Decoder) -> Run:
         return _system_call(decoder, function, arguments)
     if callee.name not in decoder.routine.body.registers:
         routine = program.routine(callee.name)
-        decoder.routine.callees.append(routine)
-        return lambda group: _enter(decoder, group, routine, arguments)
+        op.callees.add(routine)
+        return lambda state, group: _enter(decoder, state, group, routine, arguments)
 
-    decoder.routine.calls_indirectly = True
     op.address_reads = (callee.name,)
     read = decoder.reader(callee, TYPES["u64"])
 
-    def run(group: Group) -> None:
+    def run(state: State, group: Group) -> None:
         addresses = spread(read(group), len(group.lanes))
-        group.batch.scheduler.suspend()
+        state.scheduler.suspend()
         for address in np.unique(addresses).tolist():
-            lanes = group.lanes[addresses == address]
+            caller = state.scheduler.resume(group.frame, op, group.lanes[addresses == address])
             routine = program.pointed_to.get(address)
             if routine is None or len(routine.function.params) != len(arguments):
-                group.batch.reporter.stop(
-                    "out-of-bounds", op, lanes, f"calls {address:#x}, which is no function of that shape"
-                )
-            _enter(decoder, group.batch.scheduler.resume(group.frame, op.next, lanes), routine, arguments)
+                state.reporter.stop("out-of-bounds", caller, f"calls {address:#x}, which is no function of that shape")
+            _enter(decoder, state, caller, routine, arguments)
 
     return run
 
@@ -76,53 +73,53 @@ def _parts(call: Op) -> tuple[tuple[Operand, ...], Name, tuple[Operand, ...]]:
     return results.elements, operands[0], arguments.elements
 
 
-def _enter(decoder: Decoder, caller: Group, routine: Routine, arguments: tuple[Operand, ...]) -> None:
-    batch, op, params = caller.batch, decoder.op, routine.function.params
+def _enter(decoder: Decoder, state: State, caller: Group, routine: Routine, arguments: tuple[Operand, ...]) -> None:
+    op, params = caller.op, routine.function.params
     if caller.frame.depth >= MAX_CALL_DEPTH:
-        deed = f"overflows its stack: the simulator takes calls nested at most {MAX_CALL_DEPTH} deep"
-        batch.reporter.stop("out-of-bounds", op, caller.lanes, deed)
+        fault = f"overflows its stack: the simulator takes calls nested at most {MAX_CALL_DEPTH} deep"
+        state.reporter.stop("out-of-bounds", caller, fault)
     parcels = [
-        _take(decoder, caller, argument, TYPES[param.type], number)
+        _take(decoder, state, caller, argument, TYPES[param.type], number)
         for number, (argument, param) in enumerate(zip(arguments, params, strict=False))
     ]
-    batch.scheduler.suspend()
-    callee = batch.scheduler.resume(caller.frame.enter(op, routine), routine.start, caller.lanes)
-    for observer in batch.machine.observers:
+    state.scheduler.suspend()
+    callee = state.scheduler.resume(caller.frame.enter(op, routine), op, caller.lanes)
+    for observer in state.observers:
         observer.enter(callee.frame, callee.lanes)
     if stack.POINTER in routine.body.registers:
         callee[stack.POINTER] = np.zeros(1, np.uint64)
     for parcel, param in zip(parcels, params, strict=False):
-        _put(callee, op, _as_operand(param), parcel)
-    batch.scheduler.requeue()
+        _put(state, callee, _as_operand(param), parcel)
+    callee.op = routine.ops[0]
+    state.scheduler.requeue()
 
 
 def _decode_return(decoder: Decoder) -> Run:
     if decoder.routine.function.is_entry:
-        return control.leave(decoder)
-    decoder.op.steers = True
+        return State.retire
     results = decoder.routine.function.results
 
-    def run(callee: Group) -> None:
-        frame, call, scheduler = callee.frame.caller, callee.frame.call, callee.batch.scheduler
+    def run(state: State, callee: Group) -> None:
+        frame, call, scheduler = callee.frame.caller, callee.frame.call, state.scheduler
         assert frame is not None and call is not None
-        parcels = [_take(decoder, callee, _as_operand(each), TYPES[each.type], n) for n, each in enumerate(results)]
+        parcels = [
+            _take(decoder, state, callee, _as_operand(each), TYPES[each.type], n) for n, each in enumerate(results)
+        ]
         scheduler.suspend()
-        caller = scheduler.resume(frame, call.next, callee.lanes)
+        caller = scheduler.resume(frame, call, callee.lanes)
         for parcel, operand in zip(parcels, _parts(call)[0], strict=False):
-            _put(caller, call, operand, parcel)
+            _put(state, caller, operand, parcel)
+        caller.op = call.next
 
     return run
 
 
 def _system_call(decoder: Decoder, function: Callable[..., np.ndarray], arguments: tuple[Operand, ...]) -> Run:
-    op = decoder.op
-    op.reads_memory = False
-
-    def run(group: Group) -> None:
-        values = [_take(decoder, group, argument, TYPES["b64"], 0).parts[0] for argument in arguments]
-        result = function(group, op, *(spread(reinterpret(each, BITS[8]), len(group.lanes)) for each in values))
-        for operand in _parts(op)[0]:
-            _put(group, op, operand, _Parcel(group.frame, [result], (None,)))
+    def run(state: State, group: Group) -> None:
+        values = [_take(decoder, state, group, argument, TYPES["b64"], 0).parts[0] for argument in arguments]
+        result = function(state, group, *(spread(reinterpret(each, BITS[8]), len(group.lanes)) for each in values))
+        for operand in _parts(group.op)[0]:
+            _put(state, group, operand, _Parcel(group.frame, [result], (None,)))
 
     return run
 
@@ -142,12 +139,12 @@ def _in_memory(group: Group, operand: Operand) -> tuple[Target, int] | None:
     return Target(region.space, group[variable.name]), size_of(variable)
 
 
-def _take(decoder: Decoder, group: Group, operand: Operand, formal: Type, number: int) -> _Parcel:
+def _take(decoder: Decoder, state: State, group: Group, operand: Operand, formal: Type, number: int) -> _Parcel:
     if held := _in_memory(group, operand):
         target, size = held
         word = min(size & -size, 8) or 1
         names: Registers = tuple(f"argument {number} word {step}" for step in range(size // word))
-        parts = access.load(group, decoder.op, target, word, len(names), names, word) if size else []
+        parts = access.load(state, group, target, word, len(names), names, word) if size else []
         return _Parcel(group.frame, parts, names)
     names = decoder.registers(operand)
     parts = [
@@ -164,7 +161,7 @@ def _recut(parcel: _Parcel, count: int) -> _Parcel:
     return _Parcel(parcel.frame, split(whole, BITS[whole.itemsize // count]), names)
 
 
-def _put(group: Group, op: Op, operand: Operand, parcel: _Parcel) -> None:
+def _put(state: State, group: Group, operand: Operand, parcel: _Parcel) -> None:
     held = _in_memory(group, operand)
     names: Registers = tuple(f"received word {step}" for step in range(len(parcel.parts)))
     if not held:
@@ -172,11 +169,11 @@ def _put(group: Group, op: Op, operand: Operand, parcel: _Parcel) -> None:
         total = sum(part.itemsize for part in parcel.parts)
         if len(names) != len(parcel.parts) and total in BITS and total // len(names) in BITS:
             parcel = _recut(parcel, len(names))
-    for observer in group.batch.machine.observers:
+    for observer in state.observers:
         observer.hand_over(group.lanes, parcel.frame, parcel.names, group.frame, names)
     if held and parcel.parts:
         word = min(parcel.parts[0].itemsize, held[1])
-        access.store(group, op, held[0], [reinterpret(part, BITS[word]) for part in parcel.parts], names, word)
+        access.store(state, group, held[0], [reinterpret(part, BITS[word]) for part in parcel.parts], names, word)
     elif not held:
         for name, part in zip(names, parcel.parts, strict=False):
             if name:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,25 +12,17 @@ from ptxlab.ptx.layout import literal_bytes
 from ptxlab.ptx.signature import Signature, Slot
 from ptxlab.ptx.tree import Address, Float, Integer, Name, Not, Operand, Pair, Symbol, Variable, Vector
 from ptxlab.ptx.types import TYPES, Type
-from ptxlab.sim.code.ops import Op, Reader, Routine, Writer
+from ptxlab.sim.code.ops import Op, Routine
+from ptxlab.sim.code.program import Program
 from ptxlab.sim.lanes import BITS, reinterpret
 from ptxlab.sim.state.access import Target
 from ptxlab.sim.state.events import Registers
-from ptxlab.sim.state.group import Group
+from ptxlab.sim.state.group import Group, Reader, Writer
 from ptxlab.sim.state.special import CLOCKS, SPECIAL, TICKS_PER_INSTRUCTION
 from ptxlab.sim.values import lane_dtype
-from ptxlab.sim.values.spelling import join
+from ptxlab.sim.values.spelling import NotSimulated, join
 
-if TYPE_CHECKING:
-    from ptxlab.sim.code.program import Program
-
-_SPACES = ("global", "shared", "local", "const", "param")
-_ORDERS = ("relaxed", "acquire", "release", "acq_rel")
 _U64 = TYPES["u64"]
-
-
-class NotSimulated(Exception):
-    """The instruction being decoded is refused. The argument, if any, names the part at fault."""
 
 
 def immediate(operand: Operand, type_: Type) -> np.ndarray:
@@ -51,6 +42,7 @@ class Decoder:
         self.program = program
         self.routine = routine
         self.op = op
+        self.effects = op.effects
         self.opcode = op.instruction.opcode
         self.modifiers = op.instruction.modifiers
         self.operands = op.instruction.operands
@@ -65,17 +57,6 @@ class Decoder:
     def choice(self, *names: str) -> str | None:
         """The first modifier that is one of `names`."""
         return next((modifier for modifier in self.modifiers if modifier in names), None)
-
-    @property
-    def space(self) -> str | None:
-        """The state space in the modifiers. Without clusters, `shared::cluster` is the block's own memory."""
-        return next((space for each in self.modifiers if (space := each.split("::")[0]) in _SPACES), None)
-
-    def note_order(self, default: str | None, default_scope: str = "gpu") -> None:
-        """Copies the ordering modifiers to the op. `.volatile` acts as `.relaxed.sys`."""
-        self.op.order = self.choice(*_ORDERS) or ("relaxed" if "volatile" in self.modifiers else default)
-        scope = self.choice("cta", "cluster", "gpu", "sys") or default_scope
-        self.op.scope = "cta" if scope == "cluster" else scope
 
     def slots(self, role: str) -> Iterator[tuple[Operand, Slot]]:
         pairs = zip(self.operands, self.signature.slots, strict=True)
@@ -133,6 +114,10 @@ class Decoder:
             return lambda group, values: group.__setitem__(name, _extend_sign(values.view(type_.dtype)))
         narrow, wide = (lane_dtype(type_) if type_.kind == "s" else BITS[type_.size]), BITS[register.size]
         return lambda group, values: group.__setitem__(name, values.view(narrow).astype(wide))
+
+    def address(self) -> Callable[[Group], Target]:
+        """Reads the instruction's only address. Without clusters, `shared::cluster` is the block's own memory."""
+        return self.target(next(self.slots("address"))[0], self.effects.space)
 
     def target(self, operand: Operand, space: str | None) -> Callable[[Group], Target]:
         """Reads an address operand of an instruction on `space`."""
@@ -207,4 +192,4 @@ def _extend_sign(values: np.ndarray) -> np.ndarray:
 
 
 def _clock(group: Group, shift: int) -> np.ndarray:
-    return np.array([group.batch.machine.time * TICKS_PER_INSTRUCTION >> shift], np.uint64)
+    return np.array([group.batch.time * TICKS_PER_INSTRUCTION >> shift], np.uint64)

@@ -6,58 +6,58 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from ptxlab.sim.code.ops import Run
+from ptxlab.ptx.effects import Action
 from ptxlab.sim.instructions import compute
 from ptxlab.sim.instructions.decoder import Decoder
-from ptxlab.sim.lanes import BITS, WARP, bits, spread
+from ptxlab.sim.lanes import BITS, WARP, as_bits, spread
 from ptxlab.sim.state import access
 from ptxlab.sim.state.access import Target
 from ptxlab.sim.state.group import Group
+from ptxlab.sim.state.machine import Run, State
 from ptxlab.sim.values import fragments
 from ptxlab.sim.values.spelling import Spelling, join, split
 
 # For each register of a fragment, where its equal pieces lie, lowest first.
-Locate = Callable[[Group], Iterator[list[Target]]]
+Locate = Callable[[State, Group], Iterator[list[Target]]]
 
 _ROW_BYTES = 16
 
 
 def _transfer(decoder: Decoder, locate: Locate, register_size: int) -> Run:
-    op, loads = decoder.op, decoder.signature.slots[0].role == "write"
+    loads = decoder.effects.reads_memory
     names = decoder.registers(decoder.operands[0 if loads else 1])
-    arrange = fragments.transpose if "trans" in decoder.modifiers else bits
+    arrange = fragments.transpose if "trans" in decoder.modifiers else as_bits
     readers, writers = decoder.sources(), decoder.destinations()
-    op.reads_memory = loads
 
-    def load(group: Group) -> None:
+    def load(state: State, group: Group) -> None:
         # An address may be in a register that is about to be written, so every target is found first.
-        for name, write, targets in zip(names, writers, list(locate(group)), strict=True):
-            pieces = [access.load(group, op, each, register_size // len(targets), 1, (name,))[0] for each in targets]
+        for name, write, targets in zip(names, writers, list(locate(state, group)), strict=True):
+            pieces = [access.load(state, group, each, register_size // len(targets), 1, (name,))[0] for each in targets]
             write(group, arrange(join(*pieces)))
 
-    def store(group: Group) -> None:
-        for name, read, targets in zip(names, readers, locate(group), strict=False):
-            register = arrange(spread(bits(read(group)), len(group.lanes)))
+    def store(state: State, group: Group) -> None:
+        for name, read, targets in zip(names, readers, locate(state, group), strict=False):
+            register = arrange(spread(as_bits(read(group)), len(group.lanes)))
             for target, piece in zip(targets, split(register, BITS[register_size // len(targets)]), strict=True):
-                access.store(group, op, target, [piece], (name,))
+                access.store(state, group, target, [piece], (name,))
 
-    return compute.for_whole_warps(decoder, load if loads else store)
+    return load if loads else store
 
 
 def _rows(decoder: Decoder) -> Run:
     """Eight lanes give the row addresses of each 8x8 matrix, and four lanes share each row."""
-    target = decoder.target(next(decoder.slots("address"))[0], decoder.space)
+    target = decoder.address()
     count = max(slot.count for slot in decoder.signature.slots)
     row_of_lane, place_in_row = np.divmod(np.arange(WARP, dtype=np.uint32), 4)
 
-    def locate(group: Group) -> Iterator[list[Target]]:
+    def locate(state: State, group: Group) -> Iterator[list[Target]]:
         space, base, offset = target(group)
-        rows = spread(bits(base), len(group.lanes)).reshape(-1, WARP)[:, : 8 * count]
+        rows = spread(as_bits(base), len(group.lanes)).reshape(-1, WARP)[:, : 8 * count]
         crooked = rows % _ROW_BYTES != -offset % _ROW_BYTES
         if crooked.any():
-            deed = f"gives `{decoder.opcode}` the address of a row that is not a multiple of {_ROW_BYTES}"
-            culprits = group.lanes.reshape(-1, WARP)[:, : 8 * count][crooked]
-            group.batch.reporter.stop("misaligned", decoder.op, culprits, deed)
+            fault = f"gives `{decoder.opcode}` the address of a row that is not a multiple of {_ROW_BYTES}"
+            culprits = np.pad(crooked, ((0, 0), (0, WARP - 8 * count))).ravel()
+            state.reporter.stop("misaligned", group, fault, culprits)
         for matrix in range(count):
             yield [Target(space, (rows[:, 8 * matrix + row_of_lane] + 4 * place_in_row).ravel(), offset)]
 
@@ -65,7 +65,7 @@ def _rows(decoder: Decoder) -> Run:
 
 
 def _fragment(decoder: Decoder) -> Run:
-    if "mma" in decoder.modifiers:
+    if decoder.effects.action is Action.COMPUTE:
         return compute.decode(decoder)
     spelling = Spelling(decoder.opcode, decoder.modifiers, decoder.signature)
     role, count = spelling.required("a", "b", "c", "d"), max(slot.count for slot in decoder.signature.slots)
@@ -77,13 +77,13 @@ def _fragment(decoder: Decoder) -> Run:
         line, place, natural_stride = place, line, np.array([shape[0]], np.uint32)
     if (line == line[:, :1]).all():  # the elements of a register are adjacent, and move as one
         line, place = line[:, :1], place[:, :1]
-    target = decoder.target(next(decoder.slots("address"))[0], decoder.space)
+    target = decoder.address()
     read_stride = decoder.sources()[-1] if len(decoder.operands) == 3 else lambda group: natural_stride
     element_size = fragment.bits // 8
 
-    def locate(group: Group) -> Iterator[list[Target]]:
+    def locate(state: State, group: Group) -> Iterator[list[Target]]:
         space, base, offset = target(group)
-        start, stride = (spread(x, len(group.lanes)).reshape(-1, WARP) for x in (bits(base), read_stride(group)))
+        start, stride = (spread(x, len(group.lanes)).reshape(-1, WARP) for x in (as_bits(base), read_stride(group)))
         for addresses in start + (line[:, :, None] * stride + place[:, :, None]) * element_size:
             yield [Target(space, each.ravel(), offset) for each in addresses]
 

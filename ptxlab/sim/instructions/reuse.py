@@ -1,22 +1,15 @@
-"""Spares work that literal PTX repeats: the same address arithmetic, and accesses at offsets from one address."""
+"""Spares the address arithmetic that literal PTX repeats."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Generic, TypeVar
-
-import numpy as np
 
 from ptxlab.ptx.tree import Integer, Name, Operand
+from ptxlab.sim.code.ops import Op, Routine
+from ptxlab.sim.state.machine import Run
 from ptxlab.sim.state.special import CLOCKS
 
-if TYPE_CHECKING:
-    from ptxlab.sim.code.ops import Op, Routine, Run
-
-T = TypeVar("T")
-
 _ARITHMETIC = ("mov", "add", "sub", "mul", "mad", "shl", "shr", "and", "cvt")
-_VECTORS_REMEMBERED = 6
 
 
 def share_repeated_results(routine: Routine) -> None:
@@ -51,7 +44,7 @@ def _only_computes(op: Op) -> bool:
         instruction.opcode in _ARITHMETIC
         and not instruction.guard
         and len(op.writes) == 1
-        and "cc" not in instruction.modifiers
+        and not op.effects.writes_carry
         and all(
             isinstance(each, Integer) or (isinstance(each, Name) and each.name not in CLOCKS)
             for each in instruction.operands
@@ -60,24 +53,4 @@ def _only_computes(op: Op) -> bool:
 
 
 def _copy(source: str, destination: str) -> Run:
-    return lambda group: group.__setitem__(destination, group[source])
-
-
-class Remembered(Generic[T]):
-    """Something worked out from each of the last few vectors. A register's vector is replaced, never changed."""
-
-    def __init__(self) -> None:
-        self._entries: dict[int, tuple[np.ndarray, T]] = {}  # holding the vector keeps its id its own
-
-    def get(self, vector: np.ndarray) -> T | None:
-        entry = self._entries.get(id(vector))
-        return entry and entry[1]
-
-    def put(self, vector: np.ndarray, fact: T) -> T:
-        if len(self._entries) >= _VECTORS_REMEMBERED:
-            del self._entries[next(iter(self._entries))]
-        self._entries[id(vector)] = vector, fact
-        return fact
-
-    def __deepcopy__(self, memo: dict[int, object]) -> Remembered[T]:
-        return Remembered()
+    return lambda state, group: group.__setitem__(destination, group[source])

@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ptxlab.sim.code.ops import Op
 from ptxlab.sim.state.group import Group
+from ptxlab.sim.state.machine import State
 from ptxlab.sim.state.regions import WINDOWS, space_of
 
 MAX_PRINTED = 1 << 20
@@ -22,8 +22,8 @@ _INTEGER_BITS = {None: 32, "h": 16, "hh": 8}
 class _Thread:
     """Reads one thread's view of memory."""
 
-    def __init__(self, group: Group, op: Op, lane: int) -> None:
-        self._group, self._op, self._lane = group, op, lane
+    def __init__(self, state: State, group: Group, lane: int) -> None:
+        self._state, self._group, self._lane = state, group, lane
 
     def rest(self, address: int, at_least: int) -> np.ndarray:
         """The bytes from a generic address to the end of its region."""
@@ -31,8 +31,8 @@ class _Thread:
         region = batch.memory.spaces[space].nearest(address - WINDOWS.get(space, 0))
         offset = address - WINDOWS.get(space, 0) - (region.address if region else 0)
         if region is None or not 0 <= offset <= region.size - at_least:
-            deed = f"prints from address {address:#x}, which is in no array; check the format against the arguments"
-            batch.reporter.stop("out-of-bounds", self._op, np.array([self._lane]), deed)
+            fault = f"prints from address {address:#x}, which is in no array; check the format against the arguments"
+            self._state.reporter.stop("out-of-bounds", self._group, fault, self._group.lanes == self._lane)
         start = region.stride * (self._lane if space == "local" else self._lane // batch.block_width)
         return region.data[start + offset : start + region.size]
 
@@ -124,39 +124,39 @@ def _as_utf8(text: str) -> str:
     return text.encode("latin-1").decode(errors="replace")
 
 
-def _print(group: Group, op: Op, formats: np.ndarray, buffers: np.ndarray) -> np.ndarray:
-    machine = group.batch.machine
+def _print(state: State, group: Group, formats: np.ndarray, buffers: np.ndarray) -> np.ndarray:
+    reporter = state.reporter
     counts = np.zeros(len(group.lanes), np.int32)
     for place, (lane, format_, buffer) in enumerate(
         zip(group.lanes.tolist(), formats.tolist(), buffers.tolist(), strict=True)
     ):
-        if machine.stdout_length > MAX_PRINTED:
+        if reporter.stdout_length > MAX_PRINTED:
             break
-        thread = _Thread(group, op, lane)
+        thread = _Thread(state, group, lane)
         arguments = _Arguments(thread, buffer)
         text = _as_utf8(_CONVERSION.sub(arguments.format, thread.string(format_))) if format_ else ""
         counts[place] = arguments.taken if format_ else -1
-        machine.stdout.append(text)
-        machine.stdout_length += len(text)
-        if machine.stdout_length > MAX_PRINTED:
-            machine.stdout.append(f"\n[output stops here: the simulator keeps {MAX_PRINTED:,} characters]\n")
+        reporter.stdout.append(text)
+        reporter.stdout_length += len(text)
+        if reporter.stdout_length > MAX_PRINTED:
+            reporter.stdout.append(f"\n[output stops here: the simulator keeps {MAX_PRINTED:,} characters]\n")
     return counts
 
 
-def _fail(group: Group, op: Op, messages: np.ndarray, *_: np.ndarray) -> np.ndarray:
-    message = _Thread(group, op, int(group.lanes[0])).string(int(messages[0]))
-    group.batch.reporter.stop("assert", op, group.lanes, f"fails an assertion: {_as_utf8(message)}")
+def _fail(state: State, group: Group, messages: np.ndarray, *_: np.ndarray) -> np.ndarray:
+    message = _Thread(state, group, int(group.lanes[0])).string(int(messages[0]))
+    state.reporter.stop("assert", group, f"fails an assertion: {_as_utf8(message)}")
 
 
-def _allocate(group: Group, op: Op, sizes: np.ndarray) -> np.ndarray:
-    return np.array(list(map(group.batch.memory.heap.allocate, sizes.tolist())), np.uint64)
+def _allocate(state: State, group: Group, sizes: np.ndarray) -> np.ndarray:
+    return np.array(list(map(state.memory.heap.allocate, sizes.tolist())), np.uint64)
 
 
-def _free(group: Group, op: Op, addresses: np.ndarray) -> np.ndarray:
-    wrong = ~np.array(list(map(group.batch.memory.heap.release, addresses.tolist())))
+def _free(state: State, group: Group, addresses: np.ndarray) -> np.ndarray:
+    wrong = ~np.array(list(map(state.memory.heap.release, addresses.tolist())))
     if wrong.any():
-        deed = f"frees {addresses[wrong][0]:#x}, which `malloc` did not give or is already freed"
-        group.batch.reporter.stop("out-of-bounds", op, group.lanes[wrong], deed)
+        fault = f"frees {addresses[wrong][0]:#x}, which `malloc` did not give or is already freed"
+        state.reporter.stop("out-of-bounds", group, fault, wrong)
     return addresses
 
 

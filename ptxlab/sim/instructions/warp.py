@@ -7,11 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from ptxlab.sim.code.ops import Run
 from ptxlab.sim.instructions.decoder import Decoder
-from ptxlab.sim.lanes import LANE_BITS, WARP, spread, team_bits
-from ptxlab.sim.state.collectives import Shares, Team, TeamUse
-from ptxlab.sim.state.group import Group
+from ptxlab.sim.lanes import LANE_BITS, WARP, member_bits, spread
+from ptxlab.sim.state.collectives import CollectiveUse, Participants, Pooled
+from ptxlab.sim.state.machine import Run
 
 _REDUCTIONS = {
     "add": np.add,
@@ -23,27 +22,26 @@ _REDUCTIONS = {
 }
 
 
-def in_team(decoder: Decoder, compute: Callable[..., Shares] | None) -> Run:
-    decoder.op.steers = True
+def collective(decoder: Decoder, compute: Callable[..., Pooled] | None) -> Run:
     readers = decoder.sources()
     if "sync" not in decoder.modifiers:  # the old forms take whichever lanes are there
-        readers.append(lambda group: team_bits(group.lanes))
-    use = TeamUse(decoder.op, compute, tuple(decoder.destinations()))
-    return lambda group: group.batch.teams.arrive(group, use, [read(group) for read in readers])
+        readers.append(lambda group: member_bits(group.lanes))
+    use = CollectiveUse(compute, tuple(decoder.destinations()))
+    return lambda state, group: state.collectives.arrive(group, use, [read(group) for read in readers])
 
 
-def _by_lane(team: Team, values: np.ndarray) -> np.ndarray:
+def _by_lane(met: Participants, values: np.ndarray) -> np.ndarray:
     """The values at their lanes' own places, in whole warps. A lane that takes no part gives zero."""
-    width = (int(team.lanes[-1]) | 31) + 1
+    width = (int(met.lanes[-1]) | 31) + 1
     if len(values) == width:
         return values
     placed = np.zeros(width, values.dtype)
-    placed[team.lanes] = values
+    placed[met.lanes] = values
     return placed
 
 
-def _shuffle(mode: str, team: Team, values: np.ndarray, amount: np.ndarray, control: np.ndarray) -> Shares:
-    lane = (team.lanes & 31).astype(np.int8)
+def _shuffle(mode: str, met: Participants, values: np.ndarray, amount: np.ndarray, control: np.ndarray) -> Pooled:
+    lane = (met.lanes & 31).astype(np.int8)
     amount, clamp, segment = ((each & 31).astype(np.int8) for each in (amount, control, control >> 8))
     bound = lane & segment | clamp & ~segment
     if mode == "up":
@@ -53,53 +51,49 @@ def _shuffle(mode: str, team: Team, values: np.ndarray, amount: np.ndarray, cont
         source = lane + amount if mode == "down" else lane ^ amount
         source = lane & segment | amount & ~segment if mode == "idx" else source
         in_range = source <= bound
-    lanes = team.lanes + (source - lane) * in_range
-    return Shares((_by_lane(team, values).take(lanes), in_range), lanes)
+    lanes = met.lanes + (source - lane) * in_range
+    return Pooled((_by_lane(met, values).take(lanes), in_range), lanes)
 
 
-def _vote(mode: str, team: Team, votes: np.ndarray) -> Shares:
-    ballots = np.packbits(_by_lane(team, votes), bitorder="little").view("<u4")
-    ayes = ballots[team.lanes >> 5] & team.members
+def _vote(mode: str, met: Participants, votes: np.ndarray) -> Pooled:
+    ballots = np.packbits(_by_lane(met, votes), bitorder="little").view("<u4")
+    ayes = ballots[met.lanes >> 5] & met.members
     if mode == "ballot":
-        return Shares((ayes,))
-    none, every = ayes == 0, ayes == team.members
-    return Shares(({"all": every, "any": ~none, "uni": none | every}[mode],))
+        return Pooled((ayes,))
+    none, every = ayes == 0, ayes == met.members
+    return Pooled(({"all": every, "any": ~none, "uni": none | every}[mode],))
 
 
-def _match(mode: str, team: Team, values: np.ndarray) -> Shares:
-    equal = _by_lane(team, values).reshape(-1, WARP)[team.lanes >> 5] == values[:, None]
-    same = np.packbits(equal, axis=1, bitorder="little").view("<u4")[:, 0] & team.members
-    return Shares((same,) if mode == "any" else (same * (same == team.members), same == team.members))
+def _match(mode: str, met: Participants, values: np.ndarray) -> Pooled:
+    equal = _by_lane(met, values).reshape(-1, WARP)[met.lanes >> 5] == values[:, None]
+    same = np.packbits(equal, axis=1, bitorder="little").view("<u4")[:, 0] & met.members
+    return Pooled((same,) if mode == "any" else (same * (same == met.members), same == met.members))
 
 
-def _reduce(mode: str, team: Team, values: np.ndarray) -> Shares:
-    members = spread(team.members, len(team.lanes))
-    _, firsts, teams = np.unique(
-        (team.lanes >> 5).astype(np.int64) << 32 | members, return_index=True, return_inverse=True
+def _reduce(mode: str, met: Participants, values: np.ndarray) -> Pooled:
+    members = spread(met.members, len(met.lanes))
+    _, firsts, sets = np.unique(
+        (met.lanes >> 5).astype(np.int64) << 32 | members, return_index=True, return_inverse=True
     )
-    rows = _by_lane(team, values).reshape(-1, WARP)[team.lanes[firsts] >> 5]
+    rows = _by_lane(met, values).reshape(-1, WARP)[met.lanes[firsts] >> 5]
     limits = np.iinfo(values.dtype)
     neutral = {"min": limits.max, "max": limits.min, "and": limits.max}.get(mode, 0)
     counted = members[firsts, None] & LANE_BITS != 0
-    return Shares((_REDUCTIONS[mode].reduce(rows, 1, values.dtype, initial=neutral, where=counted)[teams],))
+    return Pooled((_REDUCTIONS[mode].reduce(rows, 1, values.dtype, initial=neutral, where=counted)[sets],))
 
 
-def _elect(mode: str, team: Team) -> Shares:
-    leader = np.bitwise_count(~team.members & team.members - np.uint32(1)).astype(np.uint32)
-    return Shares((leader, team.lanes & 31 == leader))
+def _elect(mode: str, met: Participants) -> Pooled:
+    leader = np.bitwise_count(~met.members & met.members - np.uint32(1)).astype(np.uint32)
+    return Pooled((leader, met.lanes & 31 == leader))
 
 
-def _decode(compute: Callable[..., Shares], modes: tuple[str, ...], decoder: Decoder) -> Run:
-    return in_team(decoder, partial(compute, decoder.choice(*modes)))
+def _decode(compute: Callable[..., Pooled], modes: tuple[str, ...], decoder: Decoder) -> Run:
+    return collective(decoder, partial(compute, decoder.choice(*modes)))
 
 
 def _active_mask(decoder: Decoder) -> Run:
     (write,) = decoder.destinations()
-
-    def run(group: Group) -> None:
-        write(group, team_bits(group.lanes))
-
-    return run
+    return lambda state, group: write(group, member_bits(group.lanes))
 
 
 DECODERS: dict[str, Callable[[Decoder], Run]] = {

@@ -1,148 +1,89 @@
-"""One launch in progress. It is deterministic, runs an instruction at a time, and `copy.deepcopy` snapshots it."""
+"""The run loop. It is deterministic, so its callers may stop it anywhere: to show progress, or to step."""
 
 from __future__ import annotations
 
-import math
-import random
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator
+from time import perf_counter
 
 import numpy as np
 
-from ptxlab.base.errors import BackendError
-from ptxlab.launch.plan import Launch, Outcome
-from ptxlab.sim.code.ops import Frame, Shared
-from ptxlab.sim.code.program import Program, decoded
-from ptxlab.sim.lanes import WARP
-from ptxlab.sim.state.batch import Batch
-from ptxlab.sim.state.events import Observer, Restart
+from ptxlab.launch.plan import Outcome
+from ptxlab.sim.lanes import are_whole_warps, member_bits
+from ptxlab.sim.state.events import Restart
 from ptxlab.sim.state.group import Group, Guarded
-from ptxlab.sim.state.memory import Memory
-from ptxlab.sim.state.reporter import Reporter
+from ptxlab.sim.state.machine import State
 
-MAX_THREADS = 1 << 31  # with each block rounded up to whole warps
-MAX_RESIDENT_LANES = 1 << 17
-_BATCH_LANES = 1 << 15
-_SERIAL_BATCH_LANES = 1 << 11  # where one lane at a time gets through a loop, each round costs all the others
-_BATCH_BYTES = 96 << 20
-_LANE_OVERHEAD = 32  # bytes of bookkeeping
-_MAX_BLOCK_BYTES = 1 << 30
-_HEAP_HINT_BYTES = 30 << 20
+SLICE_SECONDS = 0.01
+_STRIDE = 16  # instructions between looks at the clock, and at whether the launch is stuck
 _FRUITLESS_WAKES = 256
+_PLACES_TOLD = 6
 
 
-class Widen(Restart):
-    """Blocks wait for others that have not started, so more must run at once."""
+class Machine(State):
+    """One launch in progress. Whoever runs it starts a new one on `Restart`."""
 
-
-class Setup(Shared):
-    """What stays the same throughout a launch."""
-
-    def __init__(self, launch: Launch, schedule: int | None = None) -> None:
-        self.launch = launch
-        self.schedule = schedule
-        self.block_size = math.prod(launch.block)
-        self.block_width = -(-self.block_size // WARP) * WARP
-        self.grid_size = math.prod(launch.grid)
-        if self.grid_size * self.block_width > MAX_THREADS:
-            threads = self.grid_size * self.block_width
-            raise BackendError(f"the simulator runs at most {MAX_THREADS:,} threads, not {threads:,}; shrink the grid")
-        self.program = program = decoded(launch.module, launch.info)
-        block_bytes = self.block_width * (program.thread_bytes + _LANE_OVERHEAD) + program.shared_bytes + launch.shared
-        if block_bytes > _MAX_BLOCK_BYTES:
-            raise BackendError(
-                f"a block needs {block_bytes:,} bytes of registers, local and shared memory, and the simulator "
-                f"allows {_MAX_BLOCK_BYTES:,}; use smaller blocks or arrays"
-            )
-        lanes = _SERIAL_BATCH_LANES if program.serializes else _BATCH_LANES
-        self.batch_blocks = max(1, min(lanes // self.block_width, _BATCH_BYTES // block_bytes))
-        # Freeing one large block stops glibc from returning each vector's pages to the system, which costs up to 5x.
-        np.empty(_HEAP_HINT_BYTES, np.uint8)
-        self.most_blocks = min(self.grid_size, MAX_RESIDENT_LANES // self.block_width, _MAX_BLOCK_BYTES // block_bytes)
-
-
-class Machine:
-    """Call `upcoming`, `step` and `run` under `np.errstate(all="ignore")`, and start over on `Restart`."""
-
-    def __init__(self, setup: Setup, observers: Sequence[Observer] = ()) -> None:
-        self.setup = setup
-        self.observers = list(observers)
-        self.block_size, self.block_width = setup.block_size, setup.block_width
-        self.random = None if setup.schedule is None else random.Random(setup.schedule)
-        self.memory = Memory(setup.launch, setup.program)
-        self.keeps_final_registers = False  # of lanes that leave; only a debugger needs them
-        self.time = 0  # instructions issued so far
-        self.stdout: list[str] = []
-        self.stdout_length = 0
-        self.reporter = Reporter(self)
-        self._root = Frame(setup.program.entry)
-        for observer in self.observers:
-            observer.start(self)
-        self._start_batch(0)
-
-    @property
-    def launch(self) -> Launch:
-        return self.setup.launch
-
-    @property
-    def program(self) -> Program:
-        return self.setup.program
+    completed = 0  # instructions; less than `batch.time` if one has faulted
+    seconds = 0.0  # spent in `slices`
 
     @property
     def progress(self) -> float | None:
-        return self.batch.first_block / self.setup.grid_size if self.batch.first_block else None
+        return self.batch.first_block / self.layout.grid_size if self.batch.first_block else None
 
-    def upcoming(self) -> Group | None:
-        """The lanes that `step` will run and their instruction, or None once the launch is over."""
-        while True:
-            batch = self.batch
-            group = batch.scheduler.select()
-            if group is not None:
-                return group
-            if not batch.alive_count:
-                if batch.first_block + batch.blocks == self.setup.grid_size:
-                    return None
-                batch.close()
-                self._start_batch(batch.first_block + batch.blocks)
-            elif not batch.teams.give_up():
-                if batch.scheduler.resting:
-                    self._widen()
-                self.reporter.stop_at_standstill("deadlock", "no thread can go on")
-
-    def step(self, group: Group) -> None:
-        """Runs the instruction of the group that `upcoming` gave."""
-        op = group.op
-        self.time += 1
-        guard = op.guard and op.guard(group)
-        if guard is not None and len(guard) > 1 and np.count_nonzero(guard) in (0, len(guard)):
-            guard = guard[:1]
-        for observer in self.observers:
-            observer.issue(op, group, guard)
-        group.op = op.next
-        if guard is None or len(guard) == 1:
-            if guard is None or guard[0]:
-                op.run(group)
-        elif op.steers:
-            scheduler = self.batch.scheduler
-            scheduler.suspend()
-            scheduler.add(group.frame, op.next, group.lanes[~guard])
-            op.run(scheduler.resume(group.frame, op.next, group.lanes[guard]))
-        else:
-            guarded = Guarded(group, guard)
-            op.run(guarded)
-            guarded.flush()
-
-    def run(self, instructions: int) -> bool:
-        """Runs that many instructions, and says whether the launch goes on."""
-        for _ in range(instructions):
-            group = self.upcoming()
-            if group is None:
-                return False
-            self.step(group)
-        if self.batch.scheduler.fruitless_wakes > _FRUITLESS_WAKES:
+    def run(self, until: int) -> bool:
+        """Runs until that many instructions have been issued in all, and says whether the launch goes on."""
+        with np.errstate(all="ignore"):
+            for time in range(self.completed + 1, until + 1):
+                group = self.scheduler.select()
+                if group is None or group.op.hidden:
+                    group = self.upcoming()
+                    if group is None:
+                        return False
+                self.batch.time = time
+                self._issue(group)
+                self.completed = time
+        if not until % _STRIDE and self.scheduler.fruitless_wakes > _FRUITLESS_WAKES:
             self._widen()
         return True
 
-    def outcome(self, time_ms: float | None) -> Outcome:
+    def slices(self, until: int = sys.maxsize, length: float = SLICE_SECONDS, timed: bool = True) -> Iterator[None]:
+        """`run`, with a pause every `length` seconds. The pauses do not count against the launch's timeout."""
+        timeout = self.layout.launch.timeout if timed else None
+        start = perf_counter()
+        while self.completed < until and self.run(min(until, self.completed + _STRIDE)):
+            if (spent := perf_counter() - start) >= length:
+                self.seconds += spent
+                if timeout is not None and self.seconds > timeout:
+                    self.time_out()
+                yield
+                start = perf_counter()
+        self.seconds += perf_counter() - start
+
+    def upcoming(self, next_batch: bool = True) -> Group | None:
+        """The lanes that run next, at an instruction of the text. None once the launch, or else the batch, is over."""
+        while True:
+            group, batch = self.scheduler.select(), self.batch
+            if group is not None:
+                if not group.op.hidden:
+                    return group
+                group.op.run(self, group)
+            elif not batch.alive_count:
+                if not (batch.unstarted_blocks and next_batch):
+                    return None
+                self.start_batch(batch.first_block + batch.blocks, batch.time)
+            elif not self.collectives.give_up():
+                if self.scheduler.resting:
+                    self._widen()
+                self._stop_at_standstill("deadlock", "no thread can go on")
+
+    def time_out(self, limit: str | None = None) -> None:
+        """Ends the launch, unless it is over. The limit is its own timeout unless another is named."""
+        limit = limit or f"{self.layout.launch.timeout:g} s (if it only needs longer, raise the timeout)"
+        with np.errstate(all="ignore"):
+            if self.upcoming() is not None:
+                self._stop_at_standstill("timeout", f"still running after {limit}")
+
+    def outcome(self) -> Outcome:
         buffers = self.memory.buffers
         written = {
             number: region.written[: region.size].view(bool)
@@ -150,19 +91,53 @@ class Machine:
             if region.written is not None
         }
         final: list[np.ndarray | None] = [region.data[: region.size] for region in buffers]
-        return Outcome(final, time_ms, "".join(self.stdout), self.reporter.findings(), written)
+        return Outcome(final, self.seconds * 1000, "".join(self.reporter.stdout), self.reporter.findings(), written)
 
-    def _start_batch(self, first_block: int) -> None:
-        self.batch = batch = Batch(self, first_block, min(self.setup.batch_blocks, self.setup.grid_size - first_block))
-        lanes = np.arange(batch.width) if batch.alive_count == batch.width else np.flatnonzero(batch.alive)
-        self.reporter.start_batch()
+    def _issue(self, group: Group) -> None:
+        op = group.op
+        guard = op.guard and op.guard(group)
+        if guard is not None and len(guard) > 1 and np.count_nonzero(guard) in (0, len(guard)):
+            guard = guard[:1]
         for observer in self.observers:
-            observer.start_batch(batch)
-            observer.enter(self._root, lanes)
-        batch.scheduler.add(self._root, self._root.routine.start, lanes)
+            observer.issue(op, group, guard)
+        if guard is None or len(guard) == 1:
+            if guard is None or guard[0]:
+                op.run(self, group)
+        elif op.effects.steers:
+            self.scheduler.suspend()
+            self.scheduler.add(group.frame, op.next, group.lanes[~guard])
+            group = self.scheduler.resume(group.frame, op, group.lanes[guard])
+            op.run(self, group)
+        else:
+            guarded = Guarded(group, guard)
+            if op.effects.whole_warp and not are_whole_warps(guarded.lanes):
+                fault = f"runs `{op.instruction.opcode}` while its guard stops others of its warp"
+                self.reporter.stop("deadlock", guarded, fault, ~member_bits(guarded.lanes) != 0)
+            op.run(self, guarded)
+            guarded.flush()
+        if group.op is op:  # no branch leads straight to itself: it goes by its loop's end
+            group.op = op.next
 
     def _widen(self) -> None:
-        setup = self.setup
-        if setup.batch_blocks < setup.most_blocks and self.batch.first_block + self.batch.blocks < setup.grid_size:
-            setup.batch_blocks = setup.most_blocks
-            raise Widen
+        """Blocks may be waiting for others that have not started, so more must run at once."""
+        if self.layout.batch_blocks < self.layout.most_blocks and self.batch.unstarted_blocks:
+            self.layout.batch_blocks = self.layout.most_blocks
+            raise Restart
+
+    def _stop_at_standstill(self, kind: str, cause: str) -> None:
+        """Ends the launch, saying where each group of threads stands."""
+        reporter, positions = self.reporter, self.positions()
+        places: dict[str, list[np.ndarray]] = {}
+        for doing, split in positions:
+            places.setdefault(f"{doing} on {reporter.line_name(split.op)}", []).append(split.lanes)
+        told = []
+        for place, parts in list(places.items())[:_PLACES_TOLD]:
+            lanes = np.concatenate(parts)
+            others = f" and {len(lanes) - 1:,} more are" if len(lanes) > 1 else " is"
+            told.append(f"{reporter.lane_name(lanes.min())}{others} {place}")
+        if len(places) > _PLACES_TOLD:
+            told.append(f"others stand at {len(places) - _PLACES_TOLD} more places")
+        if self.batch.unstarted_blocks:
+            told.append(f"{self.batch.unstarted_blocks:,} of {self.layout.grid_size:,} blocks have not started")
+        _, op, lanes = positions[0][1]
+        reporter.fail(kind, f"{cause}: {'; '.join(told)}", op, lanes, self.batch.alive_count)

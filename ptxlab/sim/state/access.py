@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, NoReturn
+from typing import NamedTuple
 
 import numpy as np
 
 from ptxlab.base.info import Access as Element
 from ptxlab.base.info import Held
 from ptxlab.ptx.types import TYPES
-from ptxlab.sim.code.ops import Op
-from ptxlab.sim.lanes import BITS, bits, pick, reinterpret, spread
+from ptxlab.sim.lanes import BITS, as_bits, pick, reinterpret, spread
 from ptxlab.sim.state.events import Access, AccessKind, Registers
 from ptxlab.sim.state.group import Group, Located
+from ptxlab.sim.state.machine import State
 from ptxlab.sim.state.regions import WINDOWS, Region, space_of
 
 VERBS = {"load": "reads", "store": "writes", "atomic": "atomically updates"}
@@ -34,7 +34,7 @@ class Target(NamedTuple):
         return address
 
 
-class Place(NamedTuple):
+class Portion(NamedTuple):
     """The part of an access that falls in one region."""
 
     region: Region
@@ -43,19 +43,19 @@ class Place(NamedTuple):
 
 
 def load(
-    group: Group, op: Op, target: Target, size: int, count: int = 1, into: Registers = (), align: int = 0
+    state: State, group: Group, target: Target, size: int, count: int = 1, into: Registers = (), align: int = 0
 ) -> list[np.ndarray]:
     """`count` adjacent elements of `size` bytes, as bits. `into` tells observers which registers will get them."""
-    places = reach(group, op, "load", target, size, count, align, destinations=into)
+    places = reach(state, group, "load", target, size, count, align, destinations=into)
     return _gather(group, places, size, count)
 
 
-def peek(group: Group, op: Op, target: Target, size: int) -> np.ndarray:
+def peek(state: State, group: Group, target: Target, size: int) -> np.ndarray:
     """A load that observers are not told of."""
-    return _gather(group, _locate(group, op, "load", target, size, 1, size), size, 1)[0]
+    return _gather(group, _locate(state, group, "load", target, size, 1, size), size, 1)[0]
 
 
-def _gather(group: Group, places: list[Place], size: int, count: int) -> list[np.ndarray]:
+def _gather(group: Group, places: list[Portion], size: int, count: int) -> list[np.ndarray]:
     if places[0].which is None:
         elements, index = places[0].region.elements(size), places[0].cells
         return [elements[step:].take(index, mode="wrap") for step in range(count)]  # the fastest mode; none wraps
@@ -67,20 +67,20 @@ def _gather(group: Group, places: list[Place], size: int, count: int) -> list[np
 
 
 def store(
-    group: Group, op: Op, target: Target, values: list[np.ndarray], sources: Registers = (), align: int = 0
+    state: State, group: Group, target: Target, values: list[np.ndarray], sources: Registers = (), align: int = 0
 ) -> None:
     """Adjacent elements. Of lanes that write one address, the last wins."""
     size = values[0].itemsize
-    for region, index, which in reach(group, op, "store", target, size, len(values), align, (), sources, values):
+    for region, index, which in reach(state, group, "store", target, size, len(values), align, (), sources, values):
         for step, element in enumerate(values):
-            element = bits(pick(element, which))
+            element = as_bits(pick(element, which))
             region.elements(size)[step:][index] = element[-1:] if len(index) == 1 else element
-        group.batch.scheduler.note_write(private=region.space == "local", signals=op.order is not None)
+        state.scheduler.note_write(private=region.space == "local", signals=group.op.effects.order is not None)
 
 
 def reach(
+    state: State,
     group: Group,
-    op: Op,
     kind: AccessKind,
     target: Target,
     size: int,
@@ -89,35 +89,37 @@ def reach(
     destinations: Registers = (),
     sources: Registers = (),
     values: list[np.ndarray] | None = None,
-) -> list[Place]:
+) -> list[Portion]:
     """Checks an access, tells the observers, and says where it lands."""
-    narrow = None
+    op, narrow = group.op, None
     if op.element is not None:
-        _check_axes(group, op, kind, op.element)
+        _check_axes(state, group, kind, op.element)
         narrow = op.element.narrow
     touched = size
     if narrow:
         target, touched = Target(target.space, group[narrow[0]]), narrow[1]
-    places = _locate(group, op, kind, target, touched, count, align or touched * count)
+    places = _locate(state, group, kind, target, touched, count, align or touched * count)
     for region, index, which in places:
         if kind != "load" or narrow:
-            _prepare_write(group, op, kind, region)
+            _prepare_write(state, group, kind, region)
         if kind != "load" and region.written is not None:
             _mark_written(region.written, index, touched, count)
-        if group.batch.machine.observers:
+        if state.observers:
             lanes = group.lanes if which is None else group.lanes[which]
             stored = values and [pick(element, which) for element in values]
             event = Access(kind, op, group.frame, lanes, region, index, touched, count, destinations, sources, stored)
-            for observer in group.batch.machine.observers:
+            for observer in state.observers:
                 observer.access(event)
     return [place._replace(cells=place.cells * touched // size) for place in places] if narrow else places
 
 
-def _locate(group: Group, op: Op, kind: AccessKind, target: Target, size: int, count: int, align: int) -> list[Place]:
+def _locate(
+    state: State, group: Group, kind: AccessKind, target: Target, size: int, count: int, align: int
+) -> list[Portion]:
     space, register, offset = target
     dtype = _U32 if space in WINDOWS else _U64
     modulus = 1 << 8 * dtype.itemsize
-    first = (int(bits(register)[0]) + offset) % modulus
+    first = (int(as_bits(register)[0]) + offset) % modulus
     window = 0 if space else WINDOWS.get(space_of(first), 0)
     region = group.batch.memory.spaces[space or space_of(first)].nearest(first - window)
     if region is not None:
@@ -126,15 +128,15 @@ def _locate(group: Group, op: Op, kind: AccessKind, target: Target, size: int, c
         if known and known.region is region and known.unit == (size, align):
             shift = offset - known.offset
             if shift >= 0 and not shift % max(align, size) and group.greatest(known.places) + shift <= last:
-                return [Place(region, known.cells + shift // size if shift else known.cells, None)]
+                return [Portion(region, known.cells + shift // size if shift else known.cells, None)]
         places = reinterpret(register, dtype) + dtype.type((offset - window - region.address) % modulus)
         # No place exceeds their union, so one pass often settles both questions.
         union = int(np.bitwise_or.reduce(places))
         if not union % align and (union <= last or int(places.max()) <= last):
             cells = _index(group, region, places, size, None)
             group.located.put(register, Located(region, offset, (size, align), places, cells))
-            return [Place(region, cells, None)]
-    return _locate_scattered(group, op, kind, target, size, count, align)
+            return [Portion(region, cells, None)]
+    return _locate_scattered(state, group, kind, target, size, count, align)
 
 
 def _index(group: Group, region: Region, offsets: np.ndarray, size: int, which: np.ndarray | None) -> np.ndarray:
@@ -146,8 +148,8 @@ def _index(group: Group, region: Region, offsets: np.ndarray, size: int, which: 
 
 
 def _locate_scattered(
-    group: Group, op: Op, kind: AccessKind, target: Target, size: int, count: int, align: int
-) -> list[Place]:
+    state: State, group: Group, kind: AccessKind, target: Target, size: int, count: int, align: int
+) -> list[Portion]:
     """The slow way, for lanes that point into several regions or into none."""
     addresses = spread(target.absolute(), len(group.lanes))
     spaces = group.batch.memory.spaces
@@ -159,16 +161,20 @@ def _locate_scattered(
             which = np.flatnonzero(offsets < np.uint64(max(0, region.size - size * count + 1)))
             if len(which):
                 lost[which] = False
-                places.append(Place(region, _index(group, region, offsets[which], size, which), which))
+                places.append(Portion(region, _index(group, region, offsets[which], size, which), which))
     if lost.any():
-        _stop(group, op, "out-of-bounds", lost, f"{VERBS[kind]} {_stray(group, target, int(addresses[lost][0]))}")
+        state.reporter.stop(
+            "out-of-bounds", group, f"{VERBS[kind]} {_stray(group, target, int(addresses[lost][0]))}", lost
+        )
     crooked = addresses % np.uint64(align) != 0
     if crooked.any():
         meant, offset = _nearest(group, target.space, int(addresses[crooked][0]))
         assert meant is not None
         view = meant.view_at(offset)
         where = f"{size * count} bytes at byte {offset - view.offset} of `{view.name}`"
-        _stop(group, op, "misaligned", crooked, f"{VERBS[kind]} {where}; the address must be a multiple of {align}")
+        state.reporter.stop(
+            "misaligned", group, f"{VERBS[kind]} {where}; the address must be a multiple of {align}", crooked
+        )
     return places
 
 
@@ -204,7 +210,7 @@ def _extents(shape: tuple[int | str, ...]) -> str:
     return f"{shape[0]} element{'s' * (shape[0] != 1)}"
 
 
-def _check_axes(group: Group, op: Op, kind: AccessKind, element: Element) -> None:
+def _check_axes(state: State, group: Group, kind: AccessKind, element: Element) -> None:
     if all(_surely_within(group, *axis) for axis in zip(element.indices, element.extents, strict=True)):
         return
     indices = [_integers(group, index) for index in element.indices]
@@ -218,7 +224,7 @@ def _check_axes(group: Group, op: Op, kind: AccessKind, element: Element) -> Non
         spelled = f"{element.array}[{', '.join(str(pick(index, lane)[0]) for index in indices)}]"
         shape = tuple(":" if extent is None else int(pick(extent, lane)[0]) for extent in extents)
         message = f"{VERBS[kind]} `{spelled}`, but `{element.array}` has {_extents(shape)}"
-        _stop(group, op, "out-of-bounds", outside, message)
+        state.reporter.stop("out-of-bounds", group, message, outside)
 
 
 def _surely_within(group: Group, index: Held | int, extent: Held | int | None) -> bool:
@@ -239,17 +245,13 @@ def _integers(group: Group, number: Held | int) -> np.ndarray:
     return np.array([number], np.uint64 if number >= 2**63 else np.int64)
 
 
-def _prepare_write(group: Group, op: Op, kind: AccessKind, region: Region) -> None:
+def _prepare_write(state: State, group: Group, kind: AccessKind, region: Region) -> None:
     if region.space in ("const", "param") or (kind == "atomic" and region.space == "local"):
         message = f"{VERBS[kind]} `{region.views[0].name}`, which {region.space} memory does not allow"
-        _stop(group, op, "out-of-bounds", np.ones(len(group.lanes), bool), message)
+        state.reporter.stop("out-of-bounds", group, message)
     region.own()
 
 
 def _mark_written(written: np.ndarray, index: np.ndarray, size: int, count: int) -> None:
     for step in range(count):
         written.view(BITS[size])[step:][index] = np.ones(size, np.uint8).view(BITS[size])
-
-
-def _stop(group: Group, op: Op, kind: str, culprits: np.ndarray, deed: str) -> NoReturn:
-    group.batch.reporter.stop(kind, op, group.lanes[culprits], deed)

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ptxlab.sim.code.ops import Op, Shared, Writer
+from ptxlab.sim.code.ops import Op, Shared, Split
 from ptxlab.sim.lanes import WARP, pick
-from ptxlab.sim.state.events import Party, Rendezvous
-from ptxlab.sim.state.group import Group
-
-if TYPE_CHECKING:
-    from ptxlab.sim.state.batch import Batch
+from ptxlab.sim.state.batch import Batch
+from ptxlab.sim.state.events import Observer, Rendezvous
+from ptxlab.sim.state.group import Group, Writer
+from ptxlab.sim.state.reporter import Reporter
+from ptxlab.sim.state.scheduler import Scheduler
 
 BARRIERS = 16
 
@@ -23,11 +22,10 @@ BARRIERS = 16
 class BarrierUse(Shared):
     """How one instruction takes part in a barrier."""
 
-    op: Op
     waits: bool
     aligned: bool
     reduce: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None  # of the true votes and of all votes
-    write: Writer | None = None
+    writers: tuple[Writer, ...] = ()
 
 
 class _Barrier:
@@ -35,41 +33,41 @@ class _Barrier:
         self.arrived = np.zeros(batch.width, bool)
         self.votes = np.zeros(batch.width, bool)
         self.expected_warps = np.zeros(batch.blocks, np.intp)  # 0: all that have not left
-        self.waiting: list[tuple[Party, BarrierUse]] = []
+        self.waiting: list[tuple[Split, BarrierUse]] = []
 
 
 class Barriers:
-    def __init__(self, batch: Batch) -> None:
-        self._batch = batch
+    def __init__(self, batch: Batch, scheduler: Scheduler, reporter: Reporter, observers: list[Observer]) -> None:
+        self._batch, self._scheduler, self._reporter, self._observers = batch, scheduler, reporter, observers
         self._open: dict[int, _Barrier] = {}
 
-    def waiting(self) -> list[tuple[Party, BarrierUse]]:
+    def waiting(self) -> list[tuple[Split, BarrierUse]]:
         return [entry for barrier in self._open.values() for entry in barrier.waiting]
 
     def arrive(
         self, group: Group, use: BarrierUse, numbers: np.ndarray, threads: np.ndarray | None, votes: np.ndarray | None
     ) -> None:
         batch, lanes = self._batch, group.lanes
-        self._validate(use.op, lanes, numbers, threads)
+        self._validate(group, numbers, threads)
         if len(lanes) == batch.alive_count and threads is None and votes is None and len(numbers) == 1:
             self._completed(Rendezvous("block", lanes, group.blocks))
             return
         if use.waits:
-            self._check_split(use, lanes)
-            batch.scheduler.suspend()
+            self._check_divergence(group, use)
+            self._scheduler.suspend()
         else:
-            for observer in batch.machine.observers:
+            for observer in self._observers:
                 observer.arrive(lanes)
         for number in np.unique(numbers).tolist():
             which = None if len(numbers) == 1 else numbers == number
             if number not in self._open:
                 self._open[number] = _Barrier(batch)
-            barrier, party = self._open[number], Party(group.frame, use.op, pick(lanes, which))
-            barrier.arrived[party.lanes] = True
-            barrier.votes[party.lanes] = False if votes is None else pick(votes, which)
+            barrier, split = self._open[number], Split(group.frame, group.op, pick(lanes, which))
+            barrier.arrived[split.lanes] = True
+            barrier.votes[split.lanes] = False if votes is None else pick(votes, which)
             barrier.expected_warps[pick(group.blocks, which)] = 0 if threads is None else pick(threads, which) // WARP
             if use.waits:
-                barrier.waiting.append((party, use))
+                barrier.waiting.append((split, use))
         self.settle()
 
     def settle(self) -> None:
@@ -103,42 +101,39 @@ class Barriers:
     def _let_go(self, barrier: _Barrier, leaving: np.ndarray, tally: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
         waited = np.zeros_like(leaving)
         waiting, barrier.waiting = barrier.waiting, []
-        for party, use in waiting:
-            free = leaving[party.lanes]
+        for split, use in waiting:
+            free = leaving[split.lanes]
             if not free.all():
-                barrier.waiting.append((party._replace(lanes=party.lanes[~free]), use))
+                barrier.waiting.append((split._replace(lanes=split.lanes[~free]), use))
             if free.any():
-                lanes = party.lanes[free]
+                lanes = split.lanes[free]
                 waited[lanes] = True
-                if use.reduce and use.write:
-                    group = Group(self._batch, party.frame, party.op, lanes)
-                    use.write(group, use.reduce(*tally)[group.blocks])
-                    group.flush()
-                self._batch.scheduler.add(party.frame, party.op.next, lanes)
+                results = [use.reduce(*tally)[lanes // self._batch.block_width]] if use.reduce else []
+                self._scheduler.deliver(split._replace(lanes=lanes), use.writers, results)
         return waited
 
     def _completed(self, rendezvous: Rendezvous) -> None:
-        self._batch.scheduler.note_write()
-        for observer in self._batch.machine.observers:
+        self._scheduler.note_write()
+        for observer in self._observers:
             observer.rendezvous(rendezvous)
 
-    def _validate(self, op: Op, lanes: np.ndarray, numbers: np.ndarray, threads: np.ndarray | None) -> None:
+    def _validate(self, group: Group, numbers: np.ndarray, threads: np.ndarray | None) -> None:
         if numbers.max() >= BARRIERS:
-            deed = f"names barrier {numbers.max()}, but a block has barriers 0 to {BARRIERS - 1}"
-            self._batch.reporter.stop("trap", op, lanes[np.broadcast_to(numbers >= BARRIERS, lanes.shape)], deed)
+            fault = f"names barrier {numbers.max()}, but a block has barriers 0 to {BARRIERS - 1}"
+            self._reporter.stop("trap", group, fault, numbers >= BARRIERS)
         if threads is not None and (threads % WARP).any():
-            deed = f"gives a barrier a thread count that is not a multiple of {WARP}"
-            self._batch.reporter.stop("trap", op, lanes[np.broadcast_to(threads % WARP != 0, lanes.shape)], deed)
+            fault = f"gives a barrier a thread count that is not a multiple of {WARP}"
+            self._reporter.stop("trap", group, fault, threads % WARP != 0)
 
-    def _check_split(self, use: BarrierUse, lanes: np.ndarray) -> None:
-        for party, other in self.waiting():
-            if use.aligned and other.aligned and other.op is not use.op:
-                split = party.lanes[np.isin(party.lanes >> 5, lanes >> 5)]
-                if len(split):
-                    self._report_split(other.op, split, use.op, lanes[lanes >> 5 == split[0] >> 5][0])
+    def _check_divergence(self, group: Group, use: BarrierUse) -> None:
+        for (_, op, lanes), other in self.waiting():
+            if use.aligned and other.aligned and op is not group.op:
+                apart = lanes[np.isin(lanes >> 5, group.lanes >> 5)]
+                if len(apart):
+                    self._report_divergence(op, apart, group.op, group.lanes[group.lanes >> 5 == apart[0] >> 5][0])
 
-    def _report_split(self, op: Op, lanes: np.ndarray, other_op: Op, other_lane: int) -> None:
-        reporter = self._batch.reporter
+    def _report_divergence(self, op: Op, lanes: np.ndarray, other_op: Op, other_lane: int) -> None:
+        reporter = self._reporter
         message = (
             f"{reporter.lane_name(lanes[0])} waits at the barrier on {reporter.line_name(op)} while "
             f"{reporter.lane_name(other_lane)}, of the same warp, waits at the one on {reporter.line_name(other_op)}; "

@@ -1,76 +1,78 @@
-"""The blocks that run at the same time, and all the state of their threads."""
+"""The blocks that run at the same time, and their threads' registers."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
 
 import numpy as np
 
-from ptxlab.ptx.types import TYPES
-from ptxlab.sim.code.ops import Frame
-from ptxlab.sim.lanes import BITS, WARP
-from ptxlab.sim.state.barriers import Barriers
-from ptxlab.sim.state.collectives import Teams
-from ptxlab.sim.state.group import Departed, RegisterFile
-from ptxlab.sim.state.scheduler import Scheduler
-from ptxlab.sim.state.special import SPECIAL
+from ptxlab.sim.code.ops import Frame, Shared
+from ptxlab.sim.lanes import WARP, reinterpret, spread
+from ptxlab.sim.state.layout import Layout
+from ptxlab.sim.state.memory import Memory
 
-if TYPE_CHECKING:
-    from ptxlab.sim.machine.loop import Machine
+
+class RegisterFile:
+    """The registers of one frame for a whole batch. Vectors are shared freely and copied before a partial write."""
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self.values: dict[str, np.ndarray] = {}
+        self._unshared: set[str] = set()
+
+    def read(self, name: str, lanes: np.ndarray | None) -> np.ndarray:
+        values = self.values[name]
+        if lanes is not None and len(values) > 1:
+            return values.take(lanes)
+        self._unshared.discard(name)
+        return values
+
+    def write(self, name: str, lanes: np.ndarray | None, new: np.ndarray) -> None:
+        # What lanes hold before their first write is undefined, so a first uniform value may as well go to all.
+        if lanes is None or (len(new) == 1 and name not in self.values):
+            self._unshared.discard(name)
+            self.values[name] = new
+            return
+        if name not in self._unshared:
+            old = self.values.get(name)
+            self.values[name] = np.zeros(self.width, new.dtype) if old is None else spread(old, self.width).copy()
+            self._unshared.add(name)
+        values = self.values[name]
+        values[lanes] = reinterpret(new, values.dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class Departed(Shared):
+    """What lanes held as they left. Kept out of the register file, where it could change what others read as unset."""
+
+    frame: Frame
+    lanes: np.ndarray
+    values: dict[str, np.ndarray]
 
 
 class Batch:
-    """Lane `block * block_width + thread`; a block is padded to whole warps with lanes that never run."""
-
-    def __init__(self, machine: Machine, first_block: int, blocks: int) -> None:
-        self.machine: Machine = machine
-        self.memory = machine.memory
-        self.reporter = machine.reporter
+    def __init__(self, layout: Layout, memory: Memory, first_block: int, time: int) -> None:
+        self.layout = layout
+        self.memory = memory
+        self.time = time  # instructions issued so far in the launch, the one under way included
         self.first_block = first_block
-        self.blocks: int = blocks
-        self.block_width = machine.block_width
-        self.width = blocks * self.block_width
+        self.blocks = min(layout.batch_blocks, layout.grid_size - first_block)
+        self.unstarted_blocks = layout.grid_size - first_block - self.blocks
+        self.block_width = layout.block_width
+        self.width = self.blocks * self.block_width
         self.first_thread = first_block * self.block_width  # add a lane for a number that is unique in the grid
-        self.alive = np.tile(np.arange(self.block_width) < machine.block_size, blocks)
-        self.alive_count = blocks * machine.block_size
+        self.alive = np.tile(np.arange(self.block_width) < layout.block_size, self.blocks)
+        self.alive_count = self.blocks * layout.block_size
         self.register_files: dict[tuple[int, int], RegisterFile] = {}  # by `Frame.storage`
+        self.special: dict[str, np.ndarray] = {}  # the special registers read so far
         self.departed: list[Departed] = []
-        self.scheduler = Scheduler(self)
-        self.barriers = Barriers(self)
-        self.teams = Teams(self)
-        self._special: dict[str, np.ndarray] = {}
-        self.memory.start_batch(blocks, self.width)
+        memory.start_batch(self.blocks, self.width)
 
     def register_file(self, frame: Frame) -> RegisterFile:
         if frame.storage not in self.register_files:
             self.register_files[frame.storage] = RegisterFile(self.width)
         return self.register_files[frame.storage]
 
-    def initial_value(self, frame: Frame, name: str) -> np.ndarray:
-        """Of a name that no instruction has written: zero, a special register's value, or a symbol's address."""
-        type_ = frame.routine.body.registers.get(name)
-        if type_ is not None:
-            return np.zeros(1, bool if type_ is TYPES["pred"] else BITS[type_.size])
-        if name not in SPECIAL:
-            return np.array([self.memory.address_of(frame, name)], np.uint64)
-        if name not in self._special:
-            self._special[name] = np.atleast_1d(np.asarray(SPECIAL[name](self)).astype(np.uint32, copy=False))
-        return self._special[name]
-
     def alive_bits(self) -> np.ndarray:
         """For each warp, the lanes that have not left."""
         return np.packbits(self.alive.reshape(-1, WARP), axis=1, bitorder="little").view("<u4")[:, 0]
-
-    def retire(self, lanes: np.ndarray) -> None:
-        """Lanes leave the kernel, so nobody waits for them any longer."""
-        self.alive_count -= len(lanes)
-        self.alive[lanes if self.alive_count else slice(None)] = False
-        if self.alive_count:
-            self.barriers.settle()
-            self.teams.settle()
-
-    def close(self) -> None:
-        """Frees the vectors now; the batch itself is part of a cycle and waits for the garbage collector."""
-        self.register_files.clear()
-        self.departed.clear()
-        self._special.clear()

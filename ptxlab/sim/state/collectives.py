@@ -1,68 +1,65 @@
-"""Lanes of a warp that wait for each other by a member mask: shuffles, votes, matches and `bar.warp.sync`."""
+"""Warp collectives, whose lanes wait for each other by a member mask: shuffles, votes, matches and `bar.warp.sync`."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ptxlab.sim.code.ops import Op, Shared, Writer
-from ptxlab.sim.lanes import ALL_LANES, LANE_BITS, pick, spread, team_bits
-from ptxlab.sim.state.events import Exchange, Party, Rendezvous
-from ptxlab.sim.state.group import Group
+from ptxlab.sim.code.ops import Shared, Split
+from ptxlab.sim.lanes import ALL_LANES, LANE_BITS, member_bits, pick, spread
+from ptxlab.sim.state.batch import Batch
+from ptxlab.sim.state.events import Exchange, Observer, Rendezvous
+from ptxlab.sim.state.group import Group, Writer
+from ptxlab.sim.state.scheduler import Scheduler
 
-if TYPE_CHECKING:
-    from ptxlab.sim.state.batch import Batch
 
-
-class Team(NamedTuple):
+class Participants(NamedTuple):
     lanes: np.ndarray
     members: np.ndarray  # for each lane, the bits of those that take part with it
 
 
-class Shares(NamedTuple):
+class Pooled(NamedTuple):
     results: tuple[np.ndarray, ...]
     source: np.ndarray | None = None  # the lane that a shuffle read
 
 
 @dataclass(frozen=True, eq=False)
-class TeamUse(Shared):
-    """How one instruction takes part. `compute` gets the team, then the operands; a plain barrier has none."""
+class CollectiveUse(Shared):
+    """How one instruction takes part. `compute` gets the `Participants`, then the operands; a barrier has none."""
 
-    op: Op
-    compute: Callable[..., Shares] | None
+    compute: Callable[..., Pooled] | None
     writers: tuple[Writer, ...] = ()
 
 
 class _Arrival(NamedTuple):
-    party: Party
-    use: TeamUse
+    split: Split
+    use: CollectiveUse
     operands: list[np.ndarray]  # the mask is last
 
 
-class Teams:
+class Collectives:
     """Lanes meet if their instructions have the same modifiers and their masks are equal, even on different paths."""
 
-    def __init__(self, batch: Batch) -> None:
-        self._batch = batch
+    def __init__(self, batch: Batch, scheduler: Scheduler, observers: list[Observer]) -> None:
+        self._batch, self._scheduler, self._observers = batch, scheduler, observers
         self._waiting: dict[str, list[_Arrival]] = {}
 
-    def waiting(self) -> list[Party]:
-        return [arrival.party for arrivals in self._waiting.values() for arrival in arrivals]
+    def waiting(self) -> list[Split]:
+        return [arrival.split for arrivals in self._waiting.values() for arrival in arrivals]
 
-    def arrive(self, group: Group, use: TeamUse, operands: list[np.ndarray]) -> None:
-        party = Party(group.frame, use.op, group.lanes)
-        members, missing = self._muster(group.lanes, operands[-1])
+    def arrive(self, group: Group, use: CollectiveUse, operands: list[np.ndarray]) -> None:
+        members, missing = self._present(group.lanes, operands[-1])
         if not missing.any():
-            results = self._meet([party], use, Team(group.lanes, members), operands, missing)
+            results = self._meet([group.split], use, Participants(group.lanes, members), operands, missing)
             for write, values in zip(use.writers, results, strict=False):
                 write(group, values)
             return
-        self._batch.scheduler.suspend()
-        spelling = " ".join((use.op.instruction.opcode, *sorted(use.op.instruction.modifiers)))
-        self._waiting.setdefault(spelling, []).append(_Arrival(party, use, operands))
+        self._scheduler.suspend()
+        spelling = " ".join((group.op.instruction.opcode, *sorted(group.op.instruction.modifiers)))
+        self._waiting.setdefault(spelling, []).append(_Arrival(group.split, use, operands))
         self._release(spelling, force=False)
 
     def settle(self) -> None:
@@ -76,68 +73,68 @@ class Teams:
             self._release(spelling, force=True)
         return spelling is not None
 
-    def _muster(self, lanes: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _present(self, lanes: np.ndarray, masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For each lane, who is here of those that its mask names, and who is still to come."""
         if len(lanes) == self._batch.width and len(masks) == 1 and masks[0] == ALL_LANES:
             return masks, ~masks
-        present = team_bits(lanes, masks)
+        present = member_bits(lanes, masks)
         return present & masks, masks & self._batch.alive_bits()[lanes >> 5] & ~present
 
     def _release(self, spelling: str, force: bool) -> None:
         arrivals = self._waiting.pop(spelling)
-        lanes = np.concatenate([arrival.party.lanes for arrival in arrivals])
-        columns = zip(*([spread(each, len(one.party.lanes)) for each in one.operands] for one in arrivals), strict=True)
+        lanes = np.concatenate([arrival.split.lanes for arrival in arrivals])
+        columns = zip(*([spread(each, len(one.split.lanes)) for each in one.operands] for one in arrivals), strict=True)
         order = np.argsort(lanes, kind="stable")
         lanes, operands = lanes[order], [np.concatenate(column)[order] for column in columns]
-        members, missing = self._muster(lanes, operands[-1])
+        members, missing = self._present(lanes, operands[-1])
         ready = (missing == 0) | force
-        team, leaving = Team(lanes[ready], members[ready]), []
-        for party, use, own in arrivals:
-            free = ready[np.searchsorted(lanes, party.lanes)]
+        met, leaving = Participants(lanes[ready], members[ready]), []
+        for split, use, own in arrivals:
+            free = ready[np.searchsorted(lanes, split.lanes)]
             if free.any():
-                leaving.append((party._replace(lanes=party.lanes[free]), use))
+                leaving.append((split._replace(lanes=split.lanes[free]), use))
             if not free.all():
-                staying = _Arrival(party._replace(lanes=party.lanes[~free]), use, [pick(each, ~free) for each in own])
+                staying = _Arrival(split._replace(lanes=split.lanes[~free]), use, [pick(each, ~free) for each in own])
                 self._waiting.setdefault(spelling, []).append(staying)
         if not leaving:
             return
-        parties = [party for party, _ in leaving]
-        results = self._meet(parties, leaving[0][1], team, [each[ready] for each in operands], missing[ready])
-        for party, use in leaving:
-            group = Group(self._batch, *party)
-            for write, values in zip(use.writers, results, strict=False):
-                write(group, pick(values, np.searchsorted(team.lanes, party.lanes)))
-            group.flush()
-            self._batch.scheduler.add(party.frame, party.op.next, party.lanes)
-        self._batch.scheduler.note_write()
+        splits = [split for split, _ in leaving]
+        results = self._meet(splits, leaving[0][1], met, [each[ready] for each in operands], missing[ready])
+        for split, use in leaving:
+            positions = np.searchsorted(met.lanes, split.lanes)
+            self._scheduler.deliver(split, use.writers, (pick(values, positions) for values in results))
+        self._scheduler.note_write()
 
     def _meet(
-        self, parties: list[Party], use: TeamUse, team: Team, operands: list[np.ndarray], missing: np.ndarray
+        self,
+        splits: list[Split],
+        use: CollectiveUse,
+        met: Participants,
+        operands: list[np.ndarray],
+        missing: np.ndarray,
     ) -> tuple[np.ndarray, ...]:
-        observers = self._batch.machine.observers
+        observers = self._observers
         if use.compute is None:
             if observers:
-                rendezvous = self._rendezvous(team)
+                rendezvous = self._rendezvous(met)
                 for observer in observers:
                     observer.rendezvous(rendezvous)
             return ()
-        results, source = use.compute(team, *operands[:-1])
+        results, source = use.compute(met, *operands[:-1])
         if observers:
             mismatched = unsourced = None
-            if (team.members != ALL_LANES).any():
-                mismatched = (missing != 0) | (team.members & LANE_BITS[team.lanes & 31] == 0)
-                unsourced = None if source is None else team.members & LANE_BITS[source & 31] == 0
-            exchange = Exchange(parties, team.lanes, operands[-1], source, mismatched, unsourced)
+            if (met.members != ALL_LANES).any():
+                mismatched = (missing != 0) | (met.members & LANE_BITS[met.lanes & 31] == 0)
+                unsourced = None if source is None else met.members & LANE_BITS[source & 31] == 0
+            exchange = Exchange(splits, met.lanes, operands[-1], source, mismatched, unsourced)
             for observer in observers:
                 observer.exchange(exchange)
         return results
 
-    def _rendezvous(self, team: Team) -> Rendezvous:
-        warps = team.lanes >> 5
-        if (team.members == self._batch.alive_bits()[warps]).all() and (
-            team.members & LANE_BITS[team.lanes & 31]
-        ).all():
-            return Rendezvous("warp", team.lanes, warps)
-        members = spread(team.members, len(warps))
-        named = members & LANE_BITS[team.lanes & 31] != 0
-        return Rendezvous("some", team.lanes[named], (warps.astype(np.int64) << 32 | members)[named])
+    def _rendezvous(self, met: Participants) -> Rendezvous:
+        warps = met.lanes >> 5
+        if (met.members == self._batch.alive_bits()[warps]).all() and (met.members & LANE_BITS[met.lanes & 31]).all():
+            return Rendezvous("warp", met.lanes, warps)
+        members = spread(met.members, len(warps))
+        named = members & LANE_BITS[met.lanes & 31] != 0
+        return Rendezvous("some", met.lanes[named], (warps.astype(np.int64) << 32 | members)[named])

@@ -6,28 +6,19 @@ No array in an event is changed afterwards, so an observer may keep it.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
-from ptxlab.sim.code.ops import Frame, Op
-
-if TYPE_CHECKING:
-    from ptxlab.sim.machine.loop import Machine
-    from ptxlab.sim.state.batch import Batch
-    from ptxlab.sim.state.group import Group
-    from ptxlab.sim.state.regions import Region
+from ptxlab.sim.code.ops import Frame, Op, Split
+from ptxlab.sim.state.batch import Batch
+from ptxlab.sim.state.group import Group
+from ptxlab.sim.state.layout import Layout
+from ptxlab.sim.state.regions import Region
+from ptxlab.sim.state.reporter import Reporter
 
 Registers = tuple[str | None, ...]  # None: an immediate or the sink
 AccessKind = Literal["load", "store", "atomic"]
-
-
-class Party(NamedTuple):
-    """Lanes that stand at one instruction."""
-
-    frame: Frame
-    op: Op
-    lanes: np.ndarray
 
 
 @dataclass(slots=True)
@@ -49,9 +40,9 @@ class Access:
 
 @dataclass
 class Exchange:
-    """A finished shuffle, vote, match or reduction. Arrays follow `lanes`, the union of the parties."""
+    """A finished shuffle, vote, match or reduction. Arrays follow `lanes`, the union of the splits."""
 
-    parties: list[Party]
+    splits: list[Split]
     lanes: np.ndarray
     masks: np.ndarray
     source: np.ndarray | None  # the lane that a shuffle read
@@ -61,11 +52,11 @@ class Exchange:
 
 @dataclass
 class Rendezvous:
-    """A completed barrier. Lanes with the same number in `cohorts` met each other."""
+    """A completed barrier. Lanes with the same number in `sets` met each other."""
 
-    level: Literal["block", "warp", "some"]  # each cohort is all that is left of a block, of a warp, or neither
+    level: Literal["block", "warp", "some"]  # each set is all that is left of a block, of a warp, or neither
     lanes: np.ndarray
-    cohorts: np.ndarray
+    sets: np.ndarray
     waited: np.ndarray | None = None  # False for a lane that signalled and went on; None if all waited
 
 
@@ -74,13 +65,16 @@ class Restart(Exception):
 
 
 class Observer:
-    """Override what you need. `Machine.time` numbers the instruction under way; findings go to `Machine.reporter`."""
+    """Override what you need. `batch.time` numbers the instruction under way; findings go to `reporter`."""
 
-    def start(self, machine: Machine) -> None:
+    batch: Batch
+    reporter: Reporter
+
+    def start(self, layout: Layout) -> None:
         """The launch begins, or begins again."""
 
-    def start_batch(self, batch: Batch) -> None:
-        """All lanes of the previous batch have left."""
+    def start_batch(self) -> None:
+        """`batch` is a new one: all lanes of the last have left."""
 
     def enter(self, frame: Frame, lanes: np.ndarray) -> None:
         """Lanes start the kernel or a function, with fresh registers and local memory."""

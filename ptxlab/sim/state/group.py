@@ -2,20 +2,41 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from ptxlab.sim.code.ops import Frame, Op, Shared
-from ptxlab.sim.instructions.reuse import Remembered
-from ptxlab.sim.lanes import bits, pick, reinterpret, spread
-from ptxlab.sim.state.events import Party
+from ptxlab.sim.code.ops import Frame, Op, Split
+from ptxlab.sim.lanes import BITS, as_bits, pick, reinterpret
+from ptxlab.sim.state.batch import Batch
+from ptxlab.sim.state.regions import Region
+from ptxlab.sim.state.special import SPECIAL
 
-if TYPE_CHECKING:
-    from ptxlab.sim.state.batch import Batch
-    from ptxlab.sim.state.regions import Region
+T = TypeVar("T")
+
+_VECTORS_REMEMBERED = 6
+
+
+class Remembered(Generic[T]):
+    """Something worked out from each of the last few vectors. A register's vector is replaced, never changed."""
+
+    def __init__(self) -> None:
+        self._entries: dict[int, tuple[np.ndarray, T]] = {}  # holding the vector keeps its id its own
+
+    def get(self, vector: np.ndarray) -> T | None:
+        entry = self._entries.get(id(vector))
+        return entry and entry[1]
+
+    def put(self, vector: np.ndarray, fact: T) -> T:
+        if len(self._entries) >= _VECTORS_REMEMBERED:
+            del self._entries[next(iter(self._entries))]
+        self._entries[id(vector)] = vector, fact
+        return fact
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Remembered[T]:
+        return Remembered()
 
 
 class Located(NamedTuple):
@@ -28,35 +49,6 @@ class Located(NamedTuple):
     cells: np.ndarray
 
 
-class RegisterFile:
-    """The registers of one frame for a whole batch. Vectors are shared freely and copied before a partial write."""
-
-    def __init__(self, width: int) -> None:
-        self.width = width
-        self.values: dict[str, np.ndarray] = {}
-        self._unshared: set[str] = set()
-
-    def read(self, name: str, lanes: np.ndarray | None) -> np.ndarray:
-        values = self.values[name]
-        if lanes is not None and len(values) > 1:
-            return values.take(lanes)
-        self._unshared.discard(name)
-        return values
-
-    def write(self, name: str, lanes: np.ndarray | None, new: np.ndarray) -> None:
-        # What lanes hold before their first write is undefined, so a first uniform value may as well go to all.
-        if lanes is None or (len(new) == 1 and name not in self.values):
-            self._unshared.discard(name)
-            self.values[name] = new
-            return
-        if name not in self._unshared:
-            old = self.values.get(name)
-            self.values[name] = np.zeros(self.width, new.dtype) if old is None else spread(old, self.width).copy()
-            self._unshared.add(name)
-        values = self.values[name]
-        values[lanes] = reinterpret(new, values.dtype)
-
-
 class Group(dict[str, np.ndarray]):
     """Maps a register, special register or symbol to its value in each lane.
 
@@ -67,7 +59,7 @@ class Group(dict[str, np.ndarray]):
     def __init__(self, batch: Batch, frame: Frame, op: Op, lanes: np.ndarray) -> None:
         self.batch = batch
         self.frame = frame
-        self.op = op  # the next to run
+        self.op = op  # under way, or else the next to run
         self.lanes = lanes
         self._subset = None if len(lanes) == batch.width else lanes
         self._file = batch.register_file(frame)
@@ -80,9 +72,20 @@ class Group(dict[str, np.ndarray]):
         if name in self._file.values:
             values = self._file.read(name, self._subset)
         else:
-            values = pick(self.batch.initial_value(self.frame, name), self._subset)
+            values = pick(self._initial_value(name), self._subset)
         self[name] = self._gathered[name] = values
         return values
+
+    def _initial_value(self, name: str) -> np.ndarray:
+        """Of a name that no instruction has written: zero, a special register's value, or a symbol's address."""
+        batch, type_ = self.batch, self.frame.routine.body.registers.get(name)
+        if type_ is not None:
+            return np.zeros(1, bool if type_.kind == "p" else BITS[type_.size])
+        if name not in SPECIAL:
+            return np.array([batch.memory.address_of(self.frame, name)], np.uint64)
+        if name not in batch.special:
+            batch.special[name] = np.atleast_1d(np.asarray(SPECIAL[name](batch)).astype(np.uint32, copy=False))
+        return batch.special[name]
 
     def flush(self) -> None:
         for name, values in self.items():
@@ -91,8 +94,8 @@ class Group(dict[str, np.ndarray]):
                 self._gathered[name] = values
 
     @property
-    def party(self) -> Party:
-        return Party(self.frame, self.op, self.lanes)
+    def split(self) -> Split:
+        return Split(self.frame, self.op, self.lanes)
 
     @cached_property
     def blocks(self) -> np.ndarray:
@@ -102,22 +105,13 @@ class Group(dict[str, np.ndarray]):
     def greatest(self, values: np.ndarray) -> int:
         """Read as unsigned."""
         known = self._greatest.get(values)
-        return self._greatest.put(values, int(np.maximum.reduce(bits(values)))) if known is None else known
+        return self._greatest.put(values, int(np.maximum.reduce(as_bits(values)))) if known is None else known
 
     def rows(self, per_lane: bool, stride: int) -> np.ndarray:
         """Where each lane's own copy starts in memory that has one copy of `stride` elements a lane, or a block."""
         if (per_lane, stride) not in self._rows:
             self._rows[per_lane, stride] = (self.lanes if per_lane else self.blocks) * stride
         return self._rows[per_lane, stride]
-
-
-@dataclass(frozen=True, eq=False)
-class Departed(Shared):
-    """What lanes held as they left. Kept out of the register file, where it could change what others read as unset."""
-
-    frame: Frame
-    lanes: np.ndarray
-    values: dict[str, np.ndarray]
 
 
 class Guarded(Group):
@@ -139,3 +133,7 @@ class Guarded(Group):
                 merged[:] = reinterpret(self._whole[name], values.dtype)
                 merged[self._which] = values
                 self._whole[name] = merged
+
+
+Reader = Callable[[Group], np.ndarray]
+Writer = Callable[[Group, np.ndarray], None]

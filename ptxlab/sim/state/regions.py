@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import copy
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -14,9 +14,6 @@ from ptxlab.sim.lanes import BITS
 
 # Where each state space appears among generic addresses. Addresses inside these spaces have 32 bits.
 WINDOWS = {"shared": 0x7F01 << 32, "local": 0x7F02 << 32, "const": 0x7F03 << 32, "param": 0x7F04 << 32}
-FUNCTION_ADDRESSES = 0x7F05 << 32
-# Cooperative groups keep their scratch space here, in the shared memory that the driver sets aside.
-RESERVED_SHARED = "%reserved_smem_offset_1"
 _GAPS = {"global": 1 << 40, "shared": 1 << 18, "local": 1 << 12, "const": 1 << 18, "param": 1 << 16}
 _SPACE_OF_WINDOW = {start >> 32: space for space, start in WINDOWS.items()}
 _ALIGNMENT = 1024
@@ -78,11 +75,8 @@ class Region:
         return cls(space, size, views, np.zeros(stride * (copies or 1), np.uint8), stride if copies else 0)
 
     def __deepcopy__(self, memo: dict[int, object]) -> Region:
-        twin = copy.copy(self)
-        twin._typed = {}
-        twin.data = self.data if self.borrowed else self.data.copy()
-        twin.written = copy.copy(self.written)
-        return twin
+        data = self.data if self.borrowed else self.data.copy()
+        return replace(self, data=data, written=copy.copy(self.written), _typed={})
 
     def elements(self, size: int) -> np.ndarray:
         """All copies, as unsigned integers of `size` bytes."""

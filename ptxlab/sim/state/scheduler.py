@@ -2,33 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from random import Random
 
 import numpy as np
 
-from ptxlab.sim.code.ops import Frame, Op, Position, Shared
-from ptxlab.sim.lanes import WARP, are_whole_warps, bits, team_bits
-from ptxlab.sim.state.events import Party
-from ptxlab.sim.state.group import Group
-
-if TYPE_CHECKING:
-    from ptxlab.sim.state.batch import Batch
+from ptxlab.ptx.effects import Action
+from ptxlab.sim.code.ops import Frame, Op, Position, SpinLoop, Split
+from ptxlab.sim.lanes import WARP, are_whole_warps, as_bits, member_bits
+from ptxlab.sim.state.batch import Batch
+from ptxlab.sim.state.group import Group, Writer
 
 _MAX_UNITS = 64  # under a random schedule, warps beyond this many are paired up to keep the vectors long
 _LONGEST_TURN = 6  # a turn lasts up to 2**6 instructions
 _QUIET_POLLS = 3  # rounds of a polling loop with no change in memory, before it gives way
 _POLLING_PATIENCE = 8  # rounds of a polling loop before it gives way whatever it does
-_PATIENCE = 4096  # the same for any other `Loop`
-
-
-@dataclass(frozen=True, eq=False)
-class Loop(Shared):
-    """A loop whose course depends on memory, so that it might be waiting for another thread."""
-
-    head: Op
-    writes: tuple[str, ...]
-    polls: bool
+_PATIENCE = 4096  # the same for any other `SpinLoop`
 
 
 @dataclass
@@ -46,14 +36,14 @@ class _Streak:
 class _Unit:
     """Warps that run in lockstep: all of them, unless the schedule is random."""
 
-    ready: dict[Position, list[Party]] = field(default_factory=dict)
+    ready: dict[Position, list[Split]] = field(default_factory=dict)
     streaks: dict[Position, _Streak] = field(default_factory=dict)
 
 
 class Scheduler:
-    def __init__(self, batch: Batch) -> None:
+    def __init__(self, batch: Batch, random: Random | None) -> None:
         self._batch = batch
-        self._random = batch.machine.random
+        self._random = random
         self._unit_of_warp: np.ndarray | None = None
         warps = batch.width // WARP
         if self._random:
@@ -63,8 +53,8 @@ class Scheduler:
         self._turn_ends = 0
         self._rearmost: Position | None = None  # of the ready lanes in the running unit
         self.group: Group | None = None  # running
-        self.resting: list[tuple[Party, int | None]] = []  # with the count of all writes at which it proved idle
-        self.incomplete: dict[Position, Party] = {}  # parts of warps, at an instruction that needs all 32 lanes
+        self.resting: list[tuple[Split, int | None]] = []  # with the count of all writes at which it proved idle
+        self.incomplete: dict[Position, Split] = {}  # parts of warps, at an instruction that needs all 32 lanes
         self.fruitless_wakes = 0
         self._changes = 0  # to anything that another thread can see
         self._writes = 0  # those, and writes to local memory
@@ -73,11 +63,11 @@ class Scheduler:
         """Makes lanes ready to run `op`."""
         position = (*frame.position, op.rank)
         if self._unit_of_warp is None:
-            self._unit.ready.setdefault(position, []).append(Party(frame, op, lanes))
+            self._unit.ready.setdefault(position, []).append(Split(frame, op, lanes))
         else:
             units = self._unit_of_warp[lanes >> 5]
             for unit in np.unique(units):
-                self._units[unit].ready.setdefault(position, []).append(Party(frame, op, lanes[units == unit]))
+                self._units[unit].ready.setdefault(position, []).append(Split(frame, op, lanes[units == unit]))
         if position in self._unit.ready and (self._rearmost is None or position < self._rearmost):
             self._rearmost = position
 
@@ -88,10 +78,18 @@ class Scheduler:
             self.group.flush()
         self.group = None
 
+    def deliver(self, split: Split, writers: Iterable[Writer], results: Iterable[np.ndarray]) -> None:
+        """Lanes that have waited at an instruction get its results, and go on."""
+        group = Group(self._batch, *split)
+        for write, values in zip(writers, results, strict=False):
+            write(group, values)
+        group.flush()
+        self.add(split.frame, split.op.next, split.lanes)
+
     def requeue(self) -> None:
         """Puts the running lanes back among the ready ones."""
         if self.group is not None:
-            self.add(*self.group.party)
+            self.add(*self.group.split)
             self.suspend()
 
     def resume(self, frame: Frame, op: Op, lanes: np.ndarray) -> Group:
@@ -99,24 +97,25 @@ class Scheduler:
         return self.group
 
     def select(self) -> Group | None:
-        """The lanes to run now, standing at an instruction of the text. None if no lane can run."""
+        """The lanes to run now. None if no lane can run."""
         while True:
             group = self.group
-            if group is None or self._must_give_way(group):
+            if group is None or ((self._rearmost or self._random) and self._must_give_way(group)):
                 group = self._switch()
                 if group is None:
                     return None
             op = group.op
-            if op.hidden:
+            if op.hidden and op.effects.action is not Action.RETURN:
                 group.op = op.next
-                op.run(group)
-            elif not op.whole_warps or self._gather_warps(group):
+                if op.loop:
+                    self._end_round(group, op, op.loop)
+            elif not op.effects.whole_warp or self._gather_warps(group):
                 return group
 
-    def parties(self) -> list[Party]:
+    def splits(self) -> list[Split]:
         """The lanes that could run."""
-        ready = [party for unit in self._units for parties in unit.ready.values() for party in parties]
-        return ([] if self.group is None else [self.group.party]) + ready
+        ready = [split for unit in self._units for splits in unit.ready.values() for split in splits]
+        return ([] if self.group is None else [self.group.split]) + ready
 
     def note_write(self, private: bool = False, signals: bool = False) -> None:
         self._writes += 1
@@ -127,14 +126,14 @@ class Scheduler:
             if signals and self.resting:
                 self._wake()
 
-    def end_round(self, group: Group, end: Op, loop: Loop) -> None:
+    def _end_round(self, group: Group, end: Op, loop: SpinLoop) -> None:
         """`group` is about to go round `loop` again. It rests instead if it seems to wait for another thread."""
-        streak = self._streak(group, end, loop)
+        streak = self._streak(group, end)
         idle = False
         if streak.state is not None:
             writes, registers = streak.state
             idle = writes == self._writes and all(
-                (bits(old) == bits(group[name])).all() for name, old in zip(loop.writes, registers, strict=True)
+                (as_bits(old) == as_bits(group[name])).all() for name, old in zip(loop.writes, registers, strict=True)
             )
         streak.state = None
         if streak.quiet_rounds >= (0 if loop.polls else 8) and streak.quiet_rounds.bit_count() <= 1:
@@ -142,12 +141,12 @@ class Scheduler:
         impatient = loop.polls and (streak.quiet_rounds >= _QUIET_POLLS or streak.rounds >= _POLLING_PATIENCE)
         if idle or impatient or streak.rounds >= _PATIENCE:
             del self._unit.streaks[(*group.frame.position, end.rank)]
-            self.resting.append((group.party, self._writes if idle else None))
+            self.resting.append((group.split, self._writes if idle else None))
             self.suspend()
 
-    def _streak(self, group: Group, end: Op, loop: Loop) -> _Streak:
+    def _streak(self, group: Group, end: Op) -> _Streak:
         streaks = self._unit.streaks
-        first, last = (*group.frame.position, loop.head.rank), (*group.frame.position, end.rank)
+        first, last = (*group.frame.position, end.next.rank), (*group.frame.position, end.rank)
         for inner in [position for position in streaks if first <= position < last]:
             del streaks[inner]
         streak = streaks.get(last)
@@ -162,25 +161,25 @@ class Scheduler:
     def _must_give_way(self, group: Group) -> bool:
         if self._rearmost is not None and self._rearmost <= (*group.frame.position, group.op.rank):
             return True
-        return self._random is not None and self._batch.machine.time >= self._turn_ends
+        return self._random is not None and self._batch.time >= self._turn_ends
 
     def _switch(self) -> Group | None:
         self.requeue()
         if not any(unit.ready for unit in self._units) and not self._wake():
             return None
-        time = self._batch.machine.time
+        time = self._batch.time
         if self._random and (time >= self._turn_ends or not self._unit.ready):
             self._unit = self._random.choice([unit for unit in self._units if unit.ready])
             self._turn_ends = time + self._random.randint(1, 1 << self._random.randint(0, _LONGEST_TURN))
-        parties = self._unit.ready.pop(min(self._unit.ready))
+        splits = self._unit.ready.pop(min(self._unit.ready))
         self._rearmost = min(self._unit.ready, default=None)
-        return self.resume(parties[0].frame, parties[0].op, _union([party.lanes for party in parties]))
+        return self.resume(splits[0].frame, splits[0].op, _union([split.lanes for split in splits]))
 
     def _wake(self) -> bool:
-        woken = [party for party, idle_at in self.resting if idle_at != self._writes]
-        self.resting = [(party, idle_at) for party, idle_at in self.resting if idle_at == self._writes]
-        for party in woken:
-            self.add(*party)
+        woken = [split for split, idle_at in self.resting if idle_at != self._writes]
+        self.resting = [(split, idle_at) for split, idle_at in self.resting if idle_at == self._writes]
+        for split in woken:
+            self.add(*split)
         self.fruitless_wakes += bool(woken)
         return bool(woken)
 
@@ -188,16 +187,16 @@ class Scheduler:
         """Whether the group is whole warps. If not, its partial warps are set aside until the rest arrive."""
         if are_whole_warps(group.lanes):
             return True
-        frame, op, lanes = group.party
+        frame, op, lanes = group.split
         self.suspend()
         position = (*frame.position, op.rank)
         if position in self.incomplete:
             lanes = _union([lanes, self.incomplete.pop(position).lanes])
-        whole = ~team_bits(lanes) == 0
+        whole = ~member_bits(lanes) == 0
         if whole.any():
             self.add(frame, op, lanes[whole])
         if not whole.all():
-            self.incomplete[position] = Party(frame, op, lanes[~whole])
+            self.incomplete[position] = Split(frame, op, lanes[~whole])
         return False
 
 

@@ -4,15 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ptxlab.base.errors import Dim3
 from ptxlab.sim.lanes import LANE_BITS, WARP
-
-if TYPE_CHECKING:
-    from ptxlab.sim.state.batch import Batch
+from ptxlab.sim.state.batch import Batch
 
 _MULTIPROCESSORS = 128
 
@@ -34,20 +31,20 @@ def _by_block(batch: Batch, values: np.ndarray) -> np.ndarray:
 
 
 def _tid(axis: int, batch: Batch) -> np.ndarray | int:
-    shape = batch.machine.launch.block
+    shape = batch.layout.launch.block
     return np.tile(coordinate(_threads(batch), shape, axis), batch.blocks) if shape[axis] > 1 else 0
 
 
 def _ctaid(axis: int, batch: Batch) -> np.ndarray:
-    return _by_block(batch, coordinate(_blocks(batch), batch.machine.launch.grid, axis))
+    return _by_block(batch, coordinate(_blocks(batch), batch.layout.launch.grid, axis))
 
 
 def _ntid(axis: int, batch: Batch) -> int:
-    return batch.machine.launch.block[axis]
+    return batch.layout.launch.block[axis]
 
 
 def _nctaid(axis: int, batch: Batch) -> int:
-    return batch.machine.launch.grid[axis]
+    return batch.layout.launch.grid[axis]
 
 
 def _by_lane(values: np.ndarray, batch: Batch) -> np.ndarray:
@@ -69,8 +66,8 @@ SPECIAL: dict[str, Callable[[Batch], np.ndarray | int]] = {
     "%smid": lambda batch: _by_block(batch, _blocks(batch) % _MULTIPROCESSORS),
     "%nsmid": lambda batch: _MULTIPROCESSORS,
     "%gridid": lambda batch: 1,
-    "%dynamic_smem_size": lambda batch: batch.machine.launch.shared,
-    "%total_smem_size": lambda batch: batch.machine.launch.shared + batch.machine.program.shared_bytes,
+    "%dynamic_smem_size": lambda batch: batch.layout.launch.shared,
+    "%total_smem_size": lambda batch: batch.layout.launch.shared + batch.layout.program.shared_bytes,
 }
 
 # Clocks count instructions, so that a run repeats exactly. Each name has the shift that selects its part.

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from ptxlab.ptx.signature import Signature
 from ptxlab.ptx.tree import Operand
 from ptxlab.sim.values import approximate, bits, compare, convert, floating, integer, matrix, move, video
-from ptxlab.sim.values.spelling import Decoder, Function, Spelling, Unsupported, lane_dtype
+from ptxlab.sim.values.spelling import Decoder, Function, NotSimulated, Spelling, lane_dtype
 
 __all__ = ["function_for", "lane_dtype", "without_selectors"]
 
@@ -41,7 +41,7 @@ def function_for(
         return None
     try:
         function = decoder(spelling)
-    except Unsupported:
+    except NotSimulated:
         return None
     return None if spelling.untaken else function
 

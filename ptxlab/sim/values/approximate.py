@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from ptxlab.sim.lanes import as_bits
 from ptxlab.sim.values.formats import F64, flushing, for_type, format_of, with_f64_nans
-from ptxlab.sim.values.spelling import Decoder, Function, Lanes, Spelling, as_bits
+from ptxlab.sim.values.spelling import Decoder, Function, Lanes, Spelling
 
 _HIGH_WORD = 0xFFFFFFFF_00000000
 

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ptxlab.sim.values.spelling import Decoder, Function, Lanes, Spelling, as_bits, join
+from ptxlab.sim.lanes import as_bits
+from ptxlab.sim.values.spelling import Decoder, Function, Lanes, Spelling, join
 
 BOOLEAN_OPERATIONS = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
 

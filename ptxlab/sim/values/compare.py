@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from ptxlab.ptx.types import TYPES
+from ptxlab.sim.lanes import as_bits
 from ptxlab.sim.values.bits import BOOLEAN_OPERATIONS
 from ptxlab.sim.values.formats import F32, FORMATS, format_of
-from ptxlab.sim.values.spelling import Decoder, Function, Lanes, Spelling, as_bits, join, lookup, split, unsigned
+from ptxlab.sim.values.spelling import Decoder, Function, Lanes, Spelling, join, lookup, split, unsigned
 
 _MANY_LANES = 2048
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ptxlab.ptx.types import TYPES, Type
+from ptxlab.sim.lanes import as_bits
 from ptxlab.sim.values import exact
 from ptxlab.sim.values.formats import (
     BF16,
@@ -19,7 +20,7 @@ from ptxlab.sim.values.formats import (
     format_of,
     has_nan,
 )
-from ptxlab.sim.values.spelling import Decoder, Function, Lanes, Spelling, Unsupported, as_bits, join, split
+from ptxlab.sim.values.spelling import Decoder, Function, Lanes, NotSimulated, Spelling, join, split
 
 _INTEGER_ROUNDINGS = {f"{rounding}i": TO_INTEGRAL[rounding] for rounding in ROUNDINGS}
 _INTEGERS = {name: type_ for name, type_ in TYPES.items() if type_.kind in "us"}
@@ -131,7 +132,7 @@ def _convert(spelling: Spelling) -> Function:
     if spelling.take("pack"):
         return _pack_integers(spelling)
     if len(spelling.types) != 2:
-        raise Unsupported
+        raise NotSimulated
     target, source = spelling.types
     if source in _INTEGERS and target in _INTEGERS:
         return _between_integers(spelling, _INTEGERS[target], _INTEGERS[source])

@@ -6,9 +6,10 @@ from functools import partial, reduce
 
 import numpy as np
 
+from ptxlab.sim.lanes import as_bits
 from ptxlab.sim.values import approximate, exact
 from ptxlab.sim.values.formats import CLAMPS, F32, F64, ROUNDINGS, Format, flushing, for_type, format_of, with_f64_nans
-from ptxlab.sim.values.spelling import Decoder, Function, Lanes, Spelling, as_bits, signed
+from ptxlab.sim.values.spelling import Decoder, Function, Lanes, Spelling, signed
 
 _ONE = np.ones(1)
 

@@ -7,7 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ptxlab.sim.values.spelling import Function, Lanes, as_bits, lookup, on_pairs, unsigned
+from ptxlab.sim.lanes import as_bits
+from ptxlab.sim.values.spelling import Function, Lanes, lookup, on_pairs, unsigned
 
 ROUNDINGS = ("rn", "rz", "rm", "rp")
 TO_INTEGRAL = {"rn": np.rint, "rz": np.trunc, "rm": np.floor, "rp": np.ceil}

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from ptxlab.sim.lanes import WARP
-from ptxlab.sim.values.spelling import Lanes, Spelling, Unsupported, lookup
+from ptxlab.sim.values.spelling import Lanes, NotSimulated, Spelling, lookup
 
 ELEMENT_BITS = {
     **{"b1": 1, "s4": 4, "u4": 4, "s8": 8, "u8": 8, "e4m3": 8, "e5m2": 8},
@@ -52,7 +52,7 @@ def take_shape(spelling: Spelling) -> tuple[int, int, int]:
         if match := re.fullmatch(r"m(\d+)n(\d+)k(\d+)", word):
             spelling.take(word)
             return int(match[1]), int(match[2]), int(match[3])
-    raise Unsupported
+    raise NotSimulated
 
 
 def matrix_shape(role: str, m: int, n: int, k: int) -> tuple[int, int]:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from ptxlab.ptx.types import TYPES, Type
-from ptxlab.sim.values.spelling import Decoder, Function, Lanes, Spelling, Unsupported, as_bits, lookup, on_pairs, split
+from ptxlab.sim.lanes import as_bits
+from ptxlab.sim.values.spelling import Decoder, Function, Lanes, NotSimulated, Spelling, lookup, on_pairs, split
 
 _PAIRS = {"u16x2": np.dtype(np.uint16), "s16x2": np.dtype(np.int16)}
 _NO_CARRY = np.zeros(1, bool)
@@ -40,7 +41,7 @@ def _carrying(spelling: Spelling, function: Function) -> Function:
 
 
 def _uses_carry(spelling: Spelling) -> bool:
-    return spelling.opcode in ("addc", "subc", "madc") or "cc" in spelling.untaken
+    return spelling.effects.reads_carry or spelling.effects.writes_carry
 
 
 def _add_or_subtract(spelling: Spelling) -> Function:
@@ -113,7 +114,7 @@ def _extreme(spelling: Spelling) -> Function:
 
 def _dot_product(spelling: Spelling) -> Function:
     if len(spelling.types) != 2:
-        raise Unsupported
+        raise NotSimulated
     a_kind, b_kind = (lookup(TYPES, name).dtype.kind for name in spelling.types)
     a_element = np.dtype(f"{a_kind}{1 if spelling.opcode == 'dp4a' else 2}")
     first = 2 if spelling.opcode == "dp2a" and spelling.required("lo", "hi") == "hi" else 0

@@ -11,7 +11,7 @@ import numpy as np
 
 from ptxlab.sim.values import exact, fragments
 from ptxlab.sim.values.formats import FORMATS, ROUNDINGS, with_f64_nans
-from ptxlab.sim.values.spelling import Decoder, Function, Lanes, Spelling, Unsupported
+from ptxlab.sim.values.spelling import Decoder, Function, Lanes, NotSimulated, Spelling
 
 
 def _numbers(bits: Lanes, type_name: str) -> Lanes:
@@ -62,7 +62,7 @@ def _multiply_accumulate(spelling: Spelling) -> Function:
     layouts = ["", *(word for word in spelling.untaken if word in ("row", "col")), ""]
     counts, sizes = [slot.count for slot in spelling.signature.slots], fragments.take_shape(spelling)
     if len(layouts) != 4 or len(counts) != 4 or not all(map(spelling.take, layouts[1:3])):
-        raise Unsupported
+        raise NotSimulated
     result, *operands = (
         fragments.quad_fragment(role, layout, type_name)
         if sizes == (8, 8, 4) and types[1] == "f16"

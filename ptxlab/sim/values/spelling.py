@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 
+from ptxlab.ptx.effects import effects_of
 from ptxlab.ptx.signature import Signature
 from ptxlab.ptx.tree import Operand
 from ptxlab.ptx.types import TYPES, Type
@@ -16,11 +16,9 @@ Lanes = np.ndarray
 Function = Callable[..., Any]
 T = TypeVar("T")
 
-_TYPE_NAME = re.compile(r"pred|([busf]|bf|tf)\d+(x\d)?|u?e\dm\d(x\d)?")
 
-
-class Unsupported(Exception):
-    """Raised by a decoder for a spelling that it does not simulate."""
+class NotSimulated(Exception):
+    """The instruction being decoded is refused. The argument, if any, names the part at fault."""
 
 
 class Spelling:
@@ -32,7 +30,8 @@ class Spelling:
         self.opcode = opcode
         self.signature = signature
         self.operands = operands
-        self.types = [word for word in modifiers if _TYPE_NAME.fullmatch(word)]
+        self.effects = effects_of(opcode, tuple(modifiers))
+        self.types = list(self.effects.types)
         self.untaken = [word for word in modifiers if word not in self.types]
 
     @property
@@ -43,7 +42,7 @@ class Spelling:
     def type(self) -> Type:
         """The type of an instruction that has exactly one."""
         if len(self.types) != 1:
-            raise Unsupported
+            raise NotSimulated
         return lookup(TYPES, self.types[0])
 
     def take(self, word: str) -> bool:
@@ -64,7 +63,7 @@ class Spelling:
     def required(self, *words: str) -> str:
         word = self.optional(*words)
         if word is None:
-            raise Unsupported
+            raise NotSimulated
         return word
 
 
@@ -73,7 +72,7 @@ Decoder = Callable[[Spelling], Function]
 
 def lookup(table: Mapping[Any, T], key: object) -> T:
     if key not in table:
-        raise Unsupported
+        raise NotSimulated
     return table[key]
 
 
@@ -88,10 +87,6 @@ def unsigned(bits: int) -> np.dtype:
 
 def signed(bits: int) -> np.dtype:
     return np.dtype(f"i{bits // 8}")
-
-
-def as_bits(lanes: Lanes) -> Lanes:
-    return lanes.view(unsigned(8 * lanes.itemsize))
 
 
 def split(lanes: Lanes, element: np.dtype) -> list[Lanes]:

@@ -9,7 +9,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from ptxlab.sim.lanes import bits, run_starts
+from ptxlab.sim.lanes import as_bits, run_starts
 
 _LONG_QUEUE = 32
 _SMALLEST_NORMAL = np.finfo(np.float32).tiny
@@ -57,7 +57,7 @@ def apply(update: Update, memory: np.ndarray, index: np.ndarray, operands: list[
     memory[index[starts]] = state
     in_lane_order = np.empty_like(found)
     in_lane_order[order] = found
-    return in_lane_order, bool((bits(state) != bits(before)).any())
+    return in_lane_order, bool((as_bits(state) != as_bits(before)).any())
 
 
 def _one_by_one(step: Callable[..., np.ndarray], first: np.ndarray, *operands: np.ndarray) -> np.ndarray:
@@ -93,7 +93,7 @@ def _add_flushing(old: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 def _scan_flushing(first: np.ndarray, values: np.ndarray) -> np.ndarray:
     states = ADD.scan(first, _flush(values))
-    exact = (bits(_flush(states)) == bits(states)).all()
+    exact = (as_bits(_flush(states)) == as_bits(states)).all()
     return states if exact else _one_by_one(_add_flushing, first, values)
 
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from ptxlab.ptx.tree import Name, Negated, Operand
+from ptxlab.sim.lanes import as_bits
 from ptxlab.sim.values.compare import COMPARISONS
-from ptxlab.sim.values.spelling import Decoder, Function, Lanes, Spelling, Unsupported, as_bits, join, split
+from ptxlab.sim.values.spelling import Decoder, Function, Lanes, NotSimulated, Spelling, join, split
 
 _OPERATIONS: dict[str, Function] = {
     "vadd": np.add,
@@ -34,7 +35,7 @@ def whole_register(operand: Operand) -> Operand:
 def _selection(spelling: Spelling, operand: int, default: str) -> tuple[int, list[int]]:
     """The size of the parts that an operand picks, and their numbers, lowest first."""
     if not spelling.operands:
-        raise Unsupported
+        raise NotSimulated
     written = _unsigned(spelling.operands[operand])
     selector = (isinstance(written, Name) and written.component) or default
     return _SIZES[selector[0]], [int(digit) for digit in reversed(selector[1:])]
@@ -52,7 +53,7 @@ def _operation(spelling: Spelling, result_size: int) -> Function:
         return lambda a, b: compare(a, b).astype(np.int64)
     operation = _OPERATIONS[name]
     if name == "vshl" and {"sat", "min", "max"} & {*spelling.untaken}:
-        raise Unsupported  # the manual does not say which bits of an overflowing shift these see
+        raise NotSimulated  # the manual does not say which bits of an overflowing shift these see
     if name in ("vshl", "vshr"):
         shift, clamps = operation, spelling.required("clamp", "wrap") == "clamp"
         operation = (lambda a, b: shift(a, np.minimum(b, 32))) if clamps else lambda a, b: shift(a, b & 31)

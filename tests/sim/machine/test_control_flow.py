@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ptxlab
-from ptxlab.sim.machine import loop as machine_module
-from ptxlab.sim.machine.loop import Machine, Setup
+from ptxlab.sim.machine import lay_out
+from ptxlab.sim.machine.loop import Machine
+from ptxlab.sim.state import layout
 from tests.support.plain_ptx import launch, source_of
 
 LANES = np.arange(32)
@@ -112,7 +113,7 @@ WAIT_FOR_BLOCK = """
 @pytest.mark.parametrize("extra", ["", "add.u32 %r9, %r9, 1;"])
 @pytest.mark.parametrize(("first", "step"), [(0, -1), (39, 1)])
 def test_a_block_may_wait_for_one_in_another_batch(first, step, extra, monkeypatch):
-    monkeypatch.setattr(machine_module, "_BATCH_LANES", 256)
+    monkeypatch.setattr(layout, "_BATCH_LANES", 256)
     body = WAIT_FOR_BLOCK.replace("FIRST", str(first)).replace("STEP", str(step)).replace("EXTRA", extra)
     out, run = launch(body, grid=40)
     assert out[:40].tolist() == list(range(1, 41))[::-step]
@@ -172,13 +173,13 @@ def test_a_seed_repeats_and_different_seeds_show_a_race():
 
 def test_a_copy_of_a_machine_runs_on_by_itself():
     kernel = ptxlab.compile(source_of(LOCK.replace("EXTRA", "")))
-    machine = Machine(Setup(kernel._plan(np.zeros(2, np.uint32), grid=2, block=8), schedule=5))
+    machine = Machine(lay_out(kernel._plan(np.zeros(2, np.uint32), grid=2, block=8), schedule=5))
     machine.run(90)
     twin = copy.deepcopy(machine)
     for each in (machine, twin):
         assert not each.run(10_000)
-        assert each.outcome(0).buffers[0].view(np.uint32).tolist() == [0, 16]
-    assert machine.time == twin.time
+        assert each.outcome().buffers[0].view(np.uint32).tolist() == [0, 16]
+    assert machine.completed == twin.completed
 
 
 @pytest.mark.parametrize(

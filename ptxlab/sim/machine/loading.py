@@ -1,0 +1,78 @@
+"""Decodes a kernel and every function it can reach, and refuses what the simulator cannot run."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ptxlab.base.errors import BackendError, render
+from ptxlab.base.info import KernelInfo
+from ptxlab.ptx import flow, table
+from ptxlab.ptx.effects import Action, effects
+from ptxlab.ptx.tree import Instruction, Module
+from ptxlab.ptx.types import TYPES
+from ptxlab.sim import instructions
+from ptxlab.sim.code.ops import Op, Routine
+from ptxlab.sim.code.program import Program
+from ptxlab.sim.code.ranks import link
+from ptxlab.sim.instructions.decoder import Decoder
+from ptxlab.sim.instructions.reuse import share_repeated_results
+from ptxlab.sim.values.spelling import NotSimulated
+
+_CLUSTER_DIRECTIVES = ("reqnctapercluster", "explicitcluster", "blocksareclusters")
+_PROGRAMS_KEPT = 4
+_recent: dict[tuple[int, int], Program] = {}
+
+
+def load(module: Module, info: KernelInfo) -> Program:
+    """The last few programs are kept, since a kernel is mostly launched again with other inputs."""
+    key = (id(module), id(info))  # a kept program holds both, so their ids stay theirs
+    kept = _recent.pop(key, None)
+    program = _recent[key] = kept or _decoded(Program(module, info))
+    for stale in list(_recent)[:-_PROGRAMS_KEPT]:
+        _recent.pop(stale, None)
+    return program
+
+
+def _decoded(program: Program) -> Program:
+    for directive in program.entry.function.directives:
+        if directive.name in _CLUSTER_DIRECTIVES:
+            raise _refusal(program.info, f"`.{directive.name}` (clusters)", directive.line)
+    while program.undecoded:
+        _decode(program, program.undecoded.pop())
+    for op in program.ops():
+        if op.effects.action is Action.CALL and op.address_reads:
+            op.callees.update(program.pointed_to.values())
+    for routine in program.routines.values():
+        link(routine)
+    return program
+
+
+def _decode(program: Program, routine: Routine) -> None:
+    body = routine.body
+    last_line = body.instructions[-1].line if body.instructions else routine.function.line
+    for instruction in (*body.instructions, Instruction("ret", line=last_line)):
+        op = Op(instruction, effects(instruction), element=program.info.accesses.get(instruction.line))
+        if op.element and op.element.narrow and op.effects.order is None:
+            # The first look of a compare-and-swap loop is part of that atomic update.
+            op.effects = replace(op.effects, order="relaxed")
+        op.writes = tuple(name for name in flow.writes(instruction) if name in body.registers)
+        op.reads = tuple(name for name in flow.reads(instruction)[bool(instruction.guard) :] if name in body.registers)
+        decoder = Decoder(program, routine, op)
+        try:
+            op.guard = decoder.reader(instruction.guard, TYPES["pred"]) if instruction.guard else None
+            op.run = instructions.decode(decoder)
+        except NotSimulated as refused:
+            family = table.unlisted(instruction.opcode, instruction.modifiers)
+            whole = f"`{instruction.mnemonic}`" + (f" ({family})" if family else "")
+            known = bool(family or table.variants(instruction.opcode, instruction.modifiers))
+            raise _refusal(program.info, str(refused) or whole, instruction.line, known) from None
+        routine.ops.append(op)
+    routine.ops[-1].hidden = True
+    share_repeated_results(routine)
+
+
+def _refusal(info: KernelInfo, what: str, ptx_line: int, known: bool = True) -> BackendError:
+    line = info.source_lines.get(ptx_line)
+    message = f"{what} is not simulated; it can run on a GPU" if known else f"{what} is unknown to ptxlab"
+    message += f" (PTX line {ptx_line})" if line is None else ""
+    return BackendError(render("error", message, info.source, line))
