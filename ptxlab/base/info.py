@@ -52,7 +52,7 @@ class Held:
 
 
 @dataclass(frozen=True)
-class Access:
+class Subscript:
     """The element behind a memory instruction. Its registers still hold these values when the instruction runs."""
 
     array: str
@@ -109,7 +109,7 @@ class KernelInfo:
     origins: dict[int, str] = field(default_factory=dict)  # PTX line -> what a finding adds: "called from line 12"
     variables: dict[str, str] = field(default_factory=dict)  # register -> the variable it holds
     register_types: dict[str, str] = field(default_factory=dict)  # register -> "s32", where `.reg` says only .b32
-    accesses: dict[int, Access] = field(default_factory=dict)  # by PTX line
+    accesses: dict[int, Subscript] = field(default_factory=dict)  # by PTX line
     statements: dict[int, Statement] = field(default_factory=dict)  # by PTX line
     arrays: dict[str, ArrayInfo] = field(default_factory=dict)  # by PTX symbol
     globals: list[ModuleVariable] = field(default_factory=list)

@@ -51,7 +51,7 @@ class Analyses:
 
     def _open_session(self) -> Steps[tuple[Session, list[Finding]]]:
         if isinstance(self._shown, Debugger):  # a copy, so that the page does not move the notebook's debugger
-            return copy.copy(self._shown._session), []
+            return copy.copy(self._shown.session), []
         report, launch, schedule = self._run()
         session = Session(launch, schedule)
         yield from session.open(next((each.time for each in report.findings if each.kind == "timeout"), None))
@@ -68,6 +68,6 @@ class Analyses:
         return describe_profile(self._profile)
 
     def _describe_request(self, ptxLine: int, space: str) -> Json:
-        if self._profile is None or (ptxLine, space) not in self._profile._samples:
+        if self._profile is None or (ptxLine, space) not in self._profile.samples:
             raise Error("The run has changed.")
         return describe_request(self._profile, ptxLine, space)

@@ -18,9 +18,9 @@ _GAP = 10  # between sectors that are not neighbours, in the width of a byte
 
 def describe_profile(profile: Profile) -> Json:
     accesses = [
-        {"ptxLine": line, "line": profile._source_lines[line], "space": space, "excess": _excess(sample)}
+        {"ptxLine": line, "line": profile.source_lines[line], "space": space, "excess": _excess(sample)}
         | {"element": next(filter(None, sample.elements[0]), "").partition("[")[0], "kind": sample.kind}
-        for (line, space), sample in sorted(profile._samples.items())
+        for (line, space), sample in sorted(profile.samples.items())
     ]
     return {
         "total": astuple(profile.total),
@@ -31,8 +31,8 @@ def describe_profile(profile: Profile) -> Json:
 
 
 def describe_request(profile: Profile, line: int, space: str) -> Json:
-    sample = profile._samples[line, space]
-    where = f"warp {sample.warp} of block {format_point(sample.block, profile._grid)}"
+    sample = profile.samples[line, space]
+    where = f"warp {sample.warp} of block {format_point(sample.block, profile.grid)}"
     picture = _sectors(sample) if space == "global" else _banks(sample)
     return {"where": where, "space": space, "tone": "warn" if _excess(sample) else "good", **picture}
 

@@ -23,7 +23,7 @@ _SAVED_ROWS = 24
 
 def show(shown: Profile | Debugger) -> None:
     shell = get_ipython()
-    is_live = getattr(shell, "kernel", None) is not None and isinstance(shown._kernel, Kernel)
+    is_live = getattr(shell, "kernel", None) is not None and isinstance(shown.kernel, Kernel)
     twin = saved.new_twin() if is_live else ""
     display(bundle(shown, twin), raw=True)
     if is_live:
@@ -46,7 +46,7 @@ class _Card:
         from ptxlab.notebook.channel import Channel, widget_bundle
         from ptxlab.notebook.kit import Kit
 
-        kernel: Any = shown._kernel
+        kernel: Any = shown.kernel
         kit, view = Kit(), {"tab": "profile" if isinstance(shown, Profile) else "debug", "isAlone": True}
         channel = Channel(
             kit.layout, code=describe_code(kernel), result=describe_idle(kernel, _state(shown), ""), view=view
@@ -61,14 +61,14 @@ class _Card:
 
 
 def _name(shown: Profile | Debugger) -> str:
-    return (shown._info if isinstance(shown, Profile) else shown._session.launch.info).name
+    return (shown.info if isinstance(shown, Profile) else shown.session.launch.info).name
 
 
 def _state(shown: Profile | Debugger) -> str:
     if isinstance(shown, Profile):
-        grid, block = shown._grid, shown._block
+        grid, block = shown.grid, shown.block
     else:
-        grid, block = shown._session.launch.grid, shown._session.launch.block
+        grid, block = shown.session.launch.grid, shown.session.launch.block
     return f"simulator, {LaunchShape(grid, block, 0)}".replace("x", "\u00d7")
 
 
@@ -89,12 +89,12 @@ def _table(head: list[str], rows: list[list[str]]) -> str:
 
 def _profile_table(profile: Profile) -> str:
     head = ["line", *(field.name.replace("_", " ") for field in fields(Counters)), ""]
-    rows = [[label, *(f"{count:,}" for count in astuple(counters)), text] for label, counters, text in profile._rows()]
+    rows = [[label, *(f"{count:,}" for count in astuple(counters)), text] for label, counters, text in profile.rows()]
     return _table(head, rows)
 
 
 def _lanes_table(debugger: Debugger) -> str:
-    session = debugger._session
+    session = debugger.session
     rows = moments.variable_rows(session) if session.launch.info.statements else moments.register_rows(session)
     texts = [[row["name"], *(value or "-" for value in row["values"]), row["type"]] for row in rows[:_SAVED_ROWS]]
     table = _table(["lane", *map(str, range(WARP_SIZE)), ""], texts) if texts else ""

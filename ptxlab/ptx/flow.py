@@ -12,7 +12,6 @@ from ptxlab.ptx.tree import (
     Address,
     Directive,
     Function,
-    Group,
     Instruction,
     Label,
     Name,
@@ -20,6 +19,7 @@ from ptxlab.ptx.tree import (
     Not,
     Operand,
     Pair,
+    Parenthesized,
     Scope,
     Statement,
     Symbol,
@@ -149,7 +149,7 @@ class _Flattener:
             case Symbol(name, index_register=register):
                 register = register and self._rename(register, names)
                 return replace(operand, name=self._rename(name, names), index_register=register)
-            case Vector(elements) | Group(elements):
+            case Vector(elements) | Parenthesized(elements):
                 return type(operand)(tuple(self._operand(each, names) for each in elements))
             case Not(inner) | Negated(inner):
                 return type(operand)(self._scalar(inner, names))
@@ -184,7 +184,7 @@ def names_in(operand: Operand | None) -> Iterator[str]:
         case Address(base, _, extra):
             for each in (base, *extra):
                 yield from names_in(each)
-        case Vector(elements) | Group(elements):
+        case Vector(elements) | Parenthesized(elements):
             for each in elements:
                 yield from names_in(each)
         case Not(inner) | Negated(inner):
@@ -195,7 +195,7 @@ def names_in(operand: Operand | None) -> Iterator[str]:
 
 def _has_destination(instruction: Instruction) -> bool:
     first, does = instruction.operands[0] if instruction.operands else None, effects(instruction)
-    return does.has_result and isinstance(first, Group if does.action is Action.CALL else Name | Vector | Pair)
+    return does.has_result and isinstance(first, Parenthesized if does.action is Action.CALL else Name | Vector | Pair)
 
 
 def writes(instruction: Instruction) -> list[str]:

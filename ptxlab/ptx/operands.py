@@ -9,7 +9,7 @@ from typing import TypeVar
 from ptxlab.ptx import constants
 from ptxlab.ptx.scopes import component_position
 from ptxlab.ptx.tokens import Tokens, is_word
-from ptxlab.ptx.tree import Address, Group, Integer, Name, Negated, Not, Operand, Pair, Symbol, Vector
+from ptxlab.ptx.tree import Address, Integer, Name, Negated, Not, Operand, Pair, Parenthesized, Symbol, Vector
 
 _T = TypeVar("_T")
 _ENDS = frozenset(",;})")
@@ -47,7 +47,7 @@ class OperandParser:
 
     def call_operand(self) -> Operand:
         if self.tokens.peek() == "(":
-            return Group(tuple(self.bracketed(self.operand, "(", ")")))
+            return Parenthesized(tuple(self.bracketed(self.operand, "(", ")")))
         return self.operand()
 
     def name(self) -> Name:

@@ -10,7 +10,6 @@ from ptxlab.ptx.tree import (
     Directive,
     Float,
     Function,
-    Group,
     Instruction,
     Integer,
     Label,
@@ -20,6 +19,7 @@ from ptxlab.ptx.tree import (
     Not,
     Operand,
     Pair,
+    Parenthesized,
     Scope,
     Statement,
     Symbol,
@@ -67,7 +67,7 @@ def format_operand(operand: Operand) -> str:
             return f"[{', '.join((place, *map(format_operand, extra)))}]{'.unified' * unified}"
         case Vector(elements):
             return f"{{{_format_list(elements)}}}"
-        case Group(elements):
+        case Parenthesized(elements):
             return f"({_format_list(elements)})"
         case Not(inner):
             return f"!{format_operand(inner)}"

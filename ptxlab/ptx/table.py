@@ -10,7 +10,7 @@ from ptxlab.ptx.describe import meaning_of
 from ptxlab.ptx.notation import data_lines, forms
 from ptxlab.ptx.printer import format_operand
 from ptxlab.ptx.signature import Signature, Slot
-from ptxlab.ptx.tree import Group, Instruction, Name, Not, Operand, Vector
+from ptxlab.ptx.tree import Instruction, Name, Not, Operand, Parenthesized, Vector
 from ptxlab.ptx.types import Type
 
 OPCODES = frozenset(forms())
@@ -75,8 +75,8 @@ def match(instruction: Instruction, registers: Mapping[str, Type] | None = None)
 
 
 def has_shape(operand: Operand, slot: Slot) -> bool:
-    if isinstance(operand, Group) or slot.count == 0:
-        return isinstance(operand, Group) and slot.count == 0
+    if isinstance(operand, Parenthesized) or slot.count == 0:
+        return isinstance(operand, Parenthesized) and slot.count == 0
     return slot.count == (len(operand.elements) if isinstance(operand, Vector) else 1)
 
 

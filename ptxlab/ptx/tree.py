@@ -84,13 +84,13 @@ class Pair:
 
 
 @dataclass(frozen=True)
-class Group:
+class Parenthesized:
     """`(a, b)`, the results or the arguments of a call."""
 
     elements: tuple[Operand, ...]
 
 
-Operand = Name | Integer | Float | Symbol | Address | Vector | Not | Negated | Pair | Group
+Operand = Name | Integer | Float | Symbol | Address | Vector | Not | Negated | Pair | Parenthesized
 
 
 @dataclass(kw_only=True)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from ptxlab.base.errors import CompileError
-from ptxlab.base.info import Access, ArrayInfo, Held
+from ptxlab.base.info import ArrayInfo, Held, Subscript
 from ptxlab.builder import build, complete
 from ptxlab.ptx.types import TYPES
 from tests.support.builder_tools import instructions, kernel_source, mnemonics, one_module
@@ -62,7 +62,7 @@ def test_a_whole_kernel():
     assert ptx == SCALE
     assert info.variables == {"%rd2": "y", "%r1": "n", "%r2": "i"}
     assert info.source_lines == {16: 1, 17: 1, 18: 1, 21: 2, 24: 3, 25: 3, 28: 4, 29: 4, 30: 4, 31: 4, 32: 4, 36: 1}
-    element = Access("y", (Held("%r2", "s32"),), (Held("%r1", "s32"),))
+    element = Subscript("y", (Held("%r2", "s32"),), (Held("%r1", "s32"),))
     assert info.accesses == {30: element, 32: element}
     assert info.covered == "y"
 

@@ -28,49 +28,49 @@ class Debugger:
     """
 
     def __init__(self, session: Session, kernel: object = None) -> None:
-        self._kernel = kernel  # for a notebook to show
-        self._session = session
+        self.kernel = kernel  # for a notebook to show
+        self.session = session
         self._just_selected = True
 
     @property
     def line(self) -> int | None:
         """The source line about to run, or None once the warp has left."""
-        return self._session.lines.get(self.ptx_line or 0)
+        return self.session.lines.get(self.ptx_line or 0)
 
     @property
     def ptx_line(self) -> int | None:
-        return self._session.ptx_line
+        return self.session.ptx_line
 
     @property
     def active(self) -> np.ndarray:
         """For each of the 32 lanes, whether it takes part in the next instruction. A false guard does not count."""
-        return self._session.active
+        return self.session.active
 
     def select(self, block: int | Sequence[int] = 0, warp: int = 0) -> None:
         """Follow another warp, from this same moment. `block` is a number through the grid, or `(x, y, z)`."""
-        layout = self._session.replay.layout
+        layout = self.session.replay.layout
         number, warps = _block_number(block, layout.launch), layout.block_width // WARP
         if not (isinstance(warp, numbers.Integral) and 0 <= warp < warps):
             raise ArgumentError(
                 f"there is no warp {warp!r}: a block of {layout.block_size} threads has 0 to {warps - 1}"
             )
-        finish(self._session.select(number, int(warp)))
+        finish(self.session.select(number, int(warp)))
         self._just_selected = True
 
     def step(self, n: int = 1) -> None:
         """Run `n` instructions of the warp. The other warps go on as they do in a launch."""
-        self._go(self._session.step + _count(n, "step"))
+        self._go(self.session.step + _count(n, "step"))
 
     def back(self, n: int = 1) -> None:
         """Undo `n` instructions of the warp, and all that the other warps did meanwhile."""
-        self._go(self._session.step - _count(n, "back"))
+        self._go(self.session.step - _count(n, "back"))
 
     def run_to(self, line: int, when: str | None = None) -> None:
         """Stop before the warp next runs a source line, with `when` true in an active lane; or else at the end.
 
         Straight after `select`, a warp that stands at the line stays, and one that has passed it for good goes back.
         """
-        session = self._session
+        session = self.session
         lines = sorted(set(session.lines.values()))
         if not isinstance(line, numbers.Integral) or line not in lines:
             near = min(lines, key=lambda each: abs(each - line - 0.1)) if lines and isinstance(line, int) else None
@@ -87,18 +87,18 @@ class Debugger:
 
     def finish(self) -> None:
         """Run to the end of the launch. If a thread faults, its warp becomes the selected one."""
-        failure = self._session.replay.failure
+        failure = self.session.replay.failure
         if failure is not None:
-            finish(self._session.visit_finding(failure.findings[0]))
+            finish(self.session.visit_finding(failure.findings[0]))
         self._run_out()
 
     def __getitem__(self, name: str) -> np.ma.MaskedArray:
         """A variable or a register in the 32 lanes, masked in those that have not set it."""
-        return self._session.lanes[name]
+        return self.session.lanes[name]
 
     def memory(self, name: str) -> np.ndarray:
         """A copy of an array as it is now. Of shared memory, the block's; of local memory, a row for each lane."""
-        return self._session.memory(name).copy()
+        return self.session.memory(name).copy()
 
     def why(self, name: str, *index: int | Sequence[int]) -> Why:
         """The write that made an element as it is now, or as it will end if nothing has written it yet.
@@ -106,10 +106,10 @@ class Debugger:
         The index has a number for each axis, or one number that counts through the flattened array.
         """
         parts = index[0] if len(index) == 1 and isinstance(index[0], Sequence | np.ndarray) else index
-        return finish(self._session.why(name, tuple(parts), self._session.time))
+        return finish(self.session.why(name, tuple(parts), self.session.time))
 
     def __repr__(self) -> str:
-        session = self._session
+        session = self.session
         head = f"Debugger of {session.launch.info.name}: block {session.block}, warp {session.warp}"
         if self.line is None or self.ptx_line is None:
             return f"{head}, {'has left the kernel' if session.step else 'never starts'}"
@@ -133,15 +133,15 @@ class Debugger:
         notebook.show(self)
 
     def _go(self, step: int) -> None:
-        trace = self._session.trace
+        trace = self.session.trace
         if step > trace.issued and len(trace) > trace.issued:
             self._run_out()
-        self._session.move(step)
+        self.session.move(step)
         self._just_selected = False
 
     def _run_out(self) -> None:
-        replay = self._session.replay
-        self._session.move_to_time(replay.end)
+        replay = self.session.replay
+        self.session.move_to_time(replay.end)
         self._just_selected = False
         if replay.failure is not None:
             raise LaunchError(replay.failure.findings, replay.failure.source, replay.failure.stdout)

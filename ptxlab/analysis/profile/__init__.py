@@ -53,21 +53,21 @@ class Profile:
     """`total` has the whole launch's counters, `lines` those of each source line, `ptx_lines` of each PTX line."""
 
     def __init__(self, launch: Launch, counting: Counting, kernel: object) -> None:
-        self._kernel = kernel  # for a notebook to show
-        self._info = launch.info
-        self._grid, self._block = launch.grid, launch.block
-        self._samples = counting.samples
-        self._source_lines = source_lines(launch)
+        self.kernel = kernel  # for a notebook to show
+        self.info = launch.info
+        self.grid, self.block = launch.grid, launch.block
+        self.samples = counting.samples
+        self.source_lines = source_lines(launch)
         by_source: defaultdict[int, Counter[str]] = defaultdict(Counter)
         for line, counts in counting.counts.items():
-            by_source[self._source_lines[line]] += counts
+            by_source[self.source_lines[line]] += counts
         self.total = Counters(**sum(by_source.values(), Counter()))
         self.lines: dict[int, Counters] = _by_line(by_source)
         self.ptx_lines: dict[int, Counters] = _by_line(counting.counts)
 
-    def _rows(self) -> list[tuple[str, Counters, str]]:
+    def rows(self) -> list[tuple[str, Counters, str]]:
         """Each source line's number, counters and text, then the total."""
-        source = self._info.source.split("\n")
+        source = self.info.source.split("\n")
         rows = [
             (str(line), each, " ".join(source[line - 1].split())[:_SOURCE_WIDTH]) for line, each in self.lines.items()
         ]
@@ -75,8 +75,8 @@ class Profile:
 
     def __repr__(self) -> str:
         titles = [field.name for field in fields(Counters)]
-        table = [f"Profile of {self._info.name}", "  ".join([" line", *titles])]
-        for label, counters, text in self._rows():
+        table = [f"Profile of {self.info.name}", "  ".join([" line", *titles])]
+        for label, counters, text in self.rows():
             cells = (f"{count:{len(title)},}" for title, count in zip(titles, astuple(counters), strict=True))
             table.append("  ".join([f"{label:>5}", *cells, text]).rstrip())
         return "\n".join(table)

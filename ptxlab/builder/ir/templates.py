@@ -58,7 +58,7 @@ def renamed(operand: tree.Operand, names: dict[str, str]) -> tree.Operand:
             return replace(operand, name=names.get(old, old), index_register=register and names.get(register, register))
         case tree.Address(base, extra=extra):
             return replace(operand, base=base and name(base), extra=tuple(renamed(each, names) for each in extra))
-        case tree.Vector(elements) | tree.Group(elements):
+        case tree.Vector(elements) | tree.Parenthesized(elements):
             return type(operand)(tuple(renamed(each, names) for each in elements))
         case tree.Not(inner) | tree.Negated(inner):
             return type(operand)(name(inner))

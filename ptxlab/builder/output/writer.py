@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import replace
 
 from ptxlab.base.errors import CompileWarning
-from ptxlab.base.info import Access, ArrayInfo, Held, KernelInfo, Statement
+from ptxlab.base.info import ArrayInfo, Held, KernelInfo, Statement, Subscript
 from ptxlab.builder.ir import templates
 from ptxlab.builder.ir.conversions import register_class
 from ptxlab.builder.ir.emitter import (
@@ -73,7 +73,7 @@ class _Writer:
         self.ctx = ctx
         self.info = info
         self._taken = symbols
-        self.accesses: list[tuple[tree.Instruction, Access]] = []
+        self.accesses: list[tuple[tree.Instruction, Subscript]] = []
         self._scoped: list[tuple[NameScope, list[tree.Statement]]] = []
         self._symbols = {array: symbols.claim(array.name or array.space) for array in ctx.arrays}
         self._names: dict[VirtualRegister, tree.Name] = {}
@@ -160,7 +160,7 @@ class _Writer:
             indices = tuple(map(self._held, op.element.indices))
             extents = tuple(self._held(extent) if extent else None for extent in array.extents)
             narrow = (self._name(op.narrow.register).name, array.type.size) if op.narrow else None
-            self.accesses.append((instruction, Access(array.name or "", indices, extents, narrow)))
+            self.accesses.append((instruction, Subscript(array.name or "", indices, extents, narrow)))
         return instruction
 
     def _made(self, op: IrOp) -> list[tree.Statement]:

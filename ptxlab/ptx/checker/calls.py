@@ -6,7 +6,7 @@ import math
 
 from ptxlab.ptx import flow
 from ptxlab.ptx.checker.context import Context, Mistake
-from ptxlab.ptx.tree import Directive, Float, Function, Group, Integer, Name, Operand, Variable
+from ptxlab.ptx.tree import Directive, Float, Function, Integer, Name, Operand, Parenthesized, Variable
 from ptxlab.ptx.types import TYPES
 
 
@@ -35,7 +35,7 @@ def check_call(context: Context) -> None:
 
 
 def _take_group(operands: list[Operand]) -> tuple[Operand, ...]:
-    if not operands or not isinstance(group := operands[0], Group):
+    if not operands or not isinstance(group := operands[0], Parenthesized):
         return ()
     del operands[0]
     return group.elements

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ptxlab.base.info import Access as Element
+from ptxlab.base.info import Subscript
 from ptxlab.ptx.effects import Action, Effects
 from ptxlab.ptx.flow import Body
 from ptxlab.ptx.tree import Function, Instruction, Variable
@@ -42,7 +42,7 @@ class Op(Shared):
     reads: tuple[str, ...] = ()  # registers, the guard aside
     writes: tuple[str, ...] = ()
     address_reads: tuple[str, ...] = ()  # those of `reads` that form an address
-    element: Element | None = None
+    element: Subscript | None = None
     callees: set[Routine] = field(default_factory=set)  # all that a call may go to
     next: Op = field(init=False)
     targets: list[Op] = field(default_factory=list)

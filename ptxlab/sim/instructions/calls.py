@@ -9,8 +9,7 @@ import numpy as np
 
 from ptxlab.ptx import flow
 from ptxlab.ptx.layout import size_of
-from ptxlab.ptx.tree import Group as Parenthesized
-from ptxlab.ptx.tree import Name, Operand, Variable, Vector
+from ptxlab.ptx.tree import Name, Operand, Parenthesized, Variable, Vector
 from ptxlab.ptx.types import TYPES, Type
 from ptxlab.sim.code.ops import Frame, Op, Routine
 from ptxlab.sim.instructions import stack, system

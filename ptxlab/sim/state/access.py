@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptxlab.base.info import Access as Element
-from ptxlab.base.info import Held
+from ptxlab.base.info import Held, Subscript
 from ptxlab.ptx.types import TYPES
 from ptxlab.sim.lanes import BITS, as_bits, pick, reinterpret, spread
 from ptxlab.sim.state.events import Access, AccessKind, Registers
@@ -210,7 +209,7 @@ def _extents(shape: tuple[int | str, ...]) -> str:
     return f"{shape[0]} element{'s' * (shape[0] != 1)}"
 
 
-def _check_axes(state: State, group: Group, kind: AccessKind, element: Element) -> None:
+def _check_axes(state: State, group: Group, kind: AccessKind, element: Subscript) -> None:
     if all(_surely_within(group, *axis) for axis in zip(element.indices, element.extents, strict=True)):
         return
     indices = [_integers(group, index) for index in element.indices]
