@@ -14,6 +14,7 @@ lint: .venv/dev.stamp js/node_modules
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	cd js && npm run --silent check && npm run --silent lint
 
 bundle: js/node_modules

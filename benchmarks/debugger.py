@@ -54,7 +54,7 @@ def main():
     places, cold, warm = random.Random(0), [], []
     for block in (0, 100, 200, 255):
         debugger.select(block=block, warp=block % 8)
-        for step in places.sample(range(1, debugger.session.trace.issued), PLACES // 4):
+        for step in places.sample(range(1, debugger._record.trace.issued), PLACES // 4):
             cold.append(min(cold_step_back(debugger, step) for _ in range(TRIES)))
             warm.append(seconds(lambda: step_back(debugger)))
     for name, times in (("first step back after a jump", cold), ("the next step back", warm)):

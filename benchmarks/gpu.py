@@ -30,9 +30,11 @@ CUDA = {path.stem: path.read_text() for path in Path(__file__).parent.glob("cuda
 def cuda_kernel(name: str) -> ptxlab.Kernel:
     """nvcc's PTX, or NVRTC's where there is no nvcc. The driver assembles it, as it does ours."""
     if nvcc := tools.find_program("nvcc"):
-        product = tools.run(nvcc, ["-ptx", f"-arch={gpu.device_arch()}"], {"k.cu": CUDA[name].encode()}, "k.ptx")
+        product = tools.run(
+            nvcc, ["-ptx", f"-arch=sm_{gpu.chosen_device().capability}"], {"k.cu": CUDA[name].encode()}, "k.ptx"
+        )
         return ptxlab.compile(product.data or sys.exit(product.log))
-    return ptxlab.compile(CUDA[name], arch=gpu.device_arch(), cuda=True)
+    return ptxlab.compile(CUDA[name], arch=f"sm_{gpu.chosen_device().capability}", cuda=True)
 
 
 def compare_kernels(n: int, side: int, rounds: int) -> None:
@@ -93,7 +95,7 @@ def main() -> None:
     if reason := gpu.unavailable():
         print(f"nothing measured: {reason}")
         return
-    print(f"{gpu.device_name()} ({gpu.device_arch()})")
+    print(f"{gpu.chosen_device().name} (sm_{gpu.chosen_device().capability})")
     compare_kernels(*((1024, 32, 1) if small else (1 << 25, 2048, 7)))
     if importlib.util.find_spec("cupy"):
         compare_launches()

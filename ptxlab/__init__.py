@@ -3,6 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
+from ptxlab import notebook as _notebook
 from ptxlab.base.errors import ArgumentError, BackendError, CompileError, Error, Finding, KernelWarning, LaunchError
 
 if _typing.TYPE_CHECKING:
@@ -52,6 +53,4 @@ def __dir__() -> list[str]:
 
 
 def load_ipython_extension(ipython: _typing.Any) -> None:
-    from ptxlab import notebook
-
-    notebook.load(ipython)
+    _notebook.load(ipython)

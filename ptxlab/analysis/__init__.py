@@ -4,11 +4,7 @@ from __future__ import annotations
 
 from ptxlab.analysis.races import RaceCheck
 from ptxlab.analysis.undefined import UndefinedCheck
-from ptxlab.ptx.effects import Action, Arithmetic, Effects, effects, effects_of
 from ptxlab.sim.state.events import Observer
-from ptxlab.sim.state.layout import Layout
-
-__all__ = ["Action", "Arithmetic", "Effects", "Layout", "checks", "effects", "effects_of"]
 
 
 def checks() -> list[Observer]:

@@ -14,7 +14,8 @@ import ptxlab
 from ptxlab.base.errors import ArgumentError, Error
 from ptxlab.cli import course
 from ptxlab.launch.plan import finish
-from ptxlab.runtime.kernel import Kernel, is_cuda_file, read_source
+from ptxlab.runtime.compiled import CompiledKernel
+from ptxlab.runtime.kernel import is_cuda_file, read_source
 from ptxlab.trials.options import Options, add_compile_flags, add_run_flags, explain_unknown, options_from
 from ptxlab.trials.trial import Trial, compile_cell
 
@@ -74,12 +75,12 @@ _HELP = {
 }
 
 
-def _compile(arguments: argparse.Namespace) -> tuple[Kernel, Options]:
+def _compile(arguments: argparse.Namespace) -> tuple[CompiledKernel, Options]:
     options = options_from(arguments)
     options = replace(options, cuda=options.cuda or is_cuda_file(arguments.file))
     kernel = compile_cell(read_source(arguments.file), options, {}, arguments.file.parent)
-    for warning in kernel._info.warnings:
-        print(f"{arguments.file}: {warning.render(kernel._info.source)}", file=sys.stderr)
+    for warning in kernel.info.warnings:
+        print(f"{arguments.file}: {warning.render(kernel.info.source)}", file=sys.stderr)
     return kernel, options
 
 

@@ -89,7 +89,7 @@ def _gpu_rows() -> Iterator[Row]:
     if reason := gpu.unavailable():
         yield Row(FAILED if gpu.is_broken() else ABSENT, "GPU", f"{reason}, so kernels run on the simulator")
     else:
-        yield _attempt("GPU", lambda: f"{_trial_launch('gpu')} on the {gpu.device_name()}")
+        yield _attempt("GPU", lambda: f"{_trial_launch('gpu')} on the {gpu.chosen_device().name}")
 
 
 def _comparison_rows(deadline: float) -> Iterator[Row]:
@@ -121,7 +121,7 @@ def _compare_examples(deadline: float) -> str:
         source = path.read_text("utf-8")
         options = parse_flags(f"{source.splitlines()[0].removeprefix('#')} --backend both --timeout 5")
         result = finish(Trial(compile_cell(source, options, {}), options, {}).steps())
-        if problem := (result.run and result.run._difference) or next(iter(result.problems()), None):
+        if problem := (result.run and result.run.difference) or next(iter(result.problems()), None):
             problems.append(f"{path.stem}: {problem.splitlines()[0]}")
     summary = f"{len(paths) - len(problems)} of {len(paths)} examples agree bit for bit, and are right"
     if problems:

@@ -75,4 +75,7 @@ def _build(source: str, request: Request) -> Unit:
     from ptxlab import builder
 
     ptx, info = builder.build(source, request.arch, request.names, request.consts)
-    return Unit(ptx, parse(ptx), info)
+    module = parse(ptx)
+    if info.warnings:  # one may be of an instruction that only ptxas can judge
+        plain.check_inline_asm(module, ptx, info)
+    return Unit(ptx, module, info)

@@ -11,15 +11,13 @@ from pathlib import Path, PureWindowsPath
 from ptxlab import toolchain
 from ptxlab.base.errors import CompileError, CompileWarning
 from ptxlab.base.info import KernelInfo, Param
-from ptxlab.frontend.plain import Place, assemble_all, locations
+from ptxlab.frontend.plain import Place, check_inline_asm, locations
 from ptxlab.frontend.unit import Unit
 from ptxlab.frontend.variables import name_arrays
 from ptxlab.launch.structs import pointer_param
-from ptxlab.ptx import checker
 from ptxlab.ptx.layout import pointee, scalar_type
 from ptxlab.ptx.parser import parse
 from ptxlab.ptx.symbols import cpp_name
-from ptxlab.ptx.tree import Module
 from ptxlab.toolchain.diagnostics import NoInstance
 from ptxlab.toolchain.dwarf import Declaration, read_declarations
 from ptxlab.toolchain.flags import read_options
@@ -55,7 +53,7 @@ def read(source: str, arch: str | None, options: Sequence[str], folder: Path | N
         if origin := _origin(places):
             info.origins[instruction.line] = origin
     if re.search(r"\b(?:asm|__asm|__asm__)\b", source):
-        _check_inline_asm(module, ptx, info)
+        check_inline_asm(module, ptx, info)
     if not compiled.debug_ptx:
         info.warnings.append(CompileWarning(_NO_NAMES, 1))
     declarations = read_declarations(compiled.debug_ptx)
@@ -71,15 +69,6 @@ def _origin(places: list[Place]) -> str:
     headers = [f"{PureWindowsPath(file).name}:{line}" for file, line in inner]
     callers = dict.fromkeys(f"line {places[index][1]}" for index in own[1:] if places[index] != places[own[0]])
     return ", ".join([*(f"in {each}" for each in headers[:1]), *(f"called from {each}" for each in callers)])
-
-
-def _check_inline_asm(module: Module, ptx: str, info: KernelInfo) -> None:
-    """Otherwise the simulator would run an instruction that every GPU refuses."""
-    try:
-        checker.check(module, ptx, assemble=lambda: assemble_all(ptx, module))
-    except CompileError as error:
-        line = info.source_lines.get(error.line or 0)
-        raise CompileError(f"in the PTX made from this source: {error.message}", line) from None
 
 
 class _Refiner:

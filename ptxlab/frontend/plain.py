@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import PureWindowsPath
 
+from ptxlab import toolchain
 from ptxlab.base.errors import CompileError
 from ptxlab.base.info import KernelInfo
 from ptxlab.frontend.unit import Unit
@@ -22,7 +23,7 @@ def read(source: str, arch: str | None) -> Unit:
     text = header.add_header(source, arch)
     try:
         module = parse(text)
-        warnings = checker.check(module, text, arch, lambda: assemble_all(text, module))
+        warnings = checker.check(module, text, arch, lambda: _assemble_all(text, module))
     except CompileError as error:
         added = (len(text) - len(source)) * (error.line == 1)
         raise CompileError(error.message, error.line, error.column and max(1, error.column - added), source) from None
@@ -38,10 +39,17 @@ def read(source: str, arch: str | None) -> Unit:
     return Unit(text.encode("ascii", "replace").decode(), module, info)
 
 
-def assemble_all(text: str, module: Module) -> None:
-    """Raises what ptxas objects to. It reads every function, whichever entry it is asked for."""
-    from ptxlab import toolchain
+def check_inline_asm(module: Module, ptx: str, info: KernelInfo) -> None:
+    """Otherwise the simulator would run an instruction that every GPU refuses."""
+    try:
+        checker.check(module, ptx, assemble=lambda: _assemble_all(ptx, module))
+    except CompileError as error:
+        line = info.source_lines.get(error.line or 0)
+        raise CompileError(f"in the PTX made from this source: {error.message}", line) from None
 
+
+def _assemble_all(text: str, module: Module) -> None:
+    """Raises what ptxas objects to. It reads every function, whichever entry it is asked for."""
     toolchain.assemble(text, next((each.name for each in module.functions.values() if each.is_entry), ""))
 
 

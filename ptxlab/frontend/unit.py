@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 from ptxlab.base.errors import CompileError
 from ptxlab.base.info import KernelInfo, ModuleVariable, Param
 from ptxlab.frontend.usage import read_usage
-from ptxlab.frontend.variables import module_variables, used_symbols
-from ptxlab.ptx import symbols
+from ptxlab.frontend.variables import module_variables
+from ptxlab.ptx import flow, symbols
 from ptxlab.ptx.tree import Module
 
 
@@ -47,7 +47,7 @@ class Unit:
         guessed, covered = read_usage(function)
         params = self.as_declared(function.name, guessed)
         covered = next((new.name for old, new in zip(guessed, params, strict=True) if old.name == covered), None)
-        used = used_symbols(self.module, function.name) if self.variables else set()
+        used = flow.reached_names(self.module, function) if self.variables else ()
         names = {param.name for param in params}
         variables = [
             replace(each, name="::" * (each.name in names) + each.name, used=each.symbol in used)

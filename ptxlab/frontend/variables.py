@@ -139,14 +139,3 @@ def _accesses(body: flow.Body) -> Iterator[tuple[str, Instruction]]:
         else:
             for name in flow.writes(instruction):
                 bases[name] |= {symbol for symbol in found if not symbol.startswith("%")}
-
-
-def used_symbols(module: Module, entry: str) -> set[str]:
-    """The names in an entry and in all that it may call."""
-    functions, found, pending = module.functions, set[str](), [entry]
-    while pending:
-        statements = walk(functions.pop(pending.pop()).body or [])
-        new = {name for each in statements if isinstance(each, Instruction) for name in flow.reads(each)} - found
-        found |= new
-        pending += new & functions.keys()
-    return found

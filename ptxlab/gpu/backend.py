@@ -23,7 +23,7 @@ def unavailable() -> str | None:
     if reason := missing_software():
         return reason
     try:
-        _chosen()
+        chosen_device()
     except BackendError as error:
         return str(error)
     return None
@@ -41,22 +41,10 @@ def is_broken() -> bool:
 
 def unsuited(target: str) -> str | None:
     """Why the chosen GPU cannot run PTX for `target`, or None if it can."""
-    device = _chosen()
+    device = chosen_device()
     return (
         None if device.runs(target) else f"the kernel needs {target}, and the {device.name} is sm_{device.capability}"
     )
-
-
-def chosen_device() -> DeviceInfo:
-    return _chosen()
-
-
-def device_name() -> str:
-    return _chosen().name
-
-
-def device_arch() -> str:
-    return f"sm_{_chosen().capability}"
 
 
 def devices() -> list[DeviceInfo]:
@@ -70,7 +58,7 @@ def execute(launch: Launch) -> Steps[Outcome]:
         for buffer in launch.buffers:
             if isinstance(buffer.data, DeviceMemory):
                 return _in_place().execute(launch, call)
-        ordinal = _chosen().ordinal
+        ordinal = chosen_device().ordinal
         from ptxlab.gpu import contained
 
         return (yield from contained.execute(call, launch.buffers, ordinal, launch.timeout))
@@ -107,7 +95,7 @@ def _ask(request: ListDevices | Open) -> Any:
     return finish(with_worker(lambda worker: worker.ask(request)))
 
 
-def _chosen() -> DeviceInfo:
+def chosen_device() -> DeviceInfo:
     found = _probe(chosen_ordinal())
     if isinstance(found, str):
         raise BackendError(found)

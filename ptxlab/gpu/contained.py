@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ptxlab.gpu.job import Call, Job, Region
+from ptxlab.gpu.job import Call, Job, Slices
 from ptxlab.gpu.supervisor import Worker, with_worker
 from ptxlab.launch.plan import Buffer, Outcome, Steps
 
@@ -32,7 +32,7 @@ def execute(call: Call, buffers: Sequence[Buffer], ordinal: int, timeout: float 
     return with_worker(task)
 
 
-def _lay_out(buffers: Sequence[Buffer]) -> tuple[list[Region], int]:
+def _lay_out(buffers: Sequence[Buffer]) -> tuple[list[Slices], int]:
     end = 0
 
     def take(size: int) -> slice:
@@ -42,7 +42,7 @@ def _lay_out(buffers: Sequence[Buffer]) -> tuple[list[Region], int]:
         return slice(start, end)
 
     regions = [
-        Region(take(buffer.data.size), take(buffer.data.size), take(buffer.data.size) if buffer.track_writes else None)
+        Slices(take(buffer.data.size), take(buffer.data.size), take(buffer.data.size) if buffer.track_writes else None)
         for buffer in buffers
     ]
     return regions, max(end, 1)

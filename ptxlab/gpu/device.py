@@ -15,7 +15,7 @@ from ptxlab.gpu import faults
 from ptxlab.gpu.capture import Printed, capture
 from ptxlab.gpu.driver import api, call, describe, elapsed_ms
 from ptxlab.gpu.faults import DriverError
-from ptxlab.gpu.function import Function, Image
+from ptxlab.gpu.function import Image, LoadedKernel
 from ptxlab.gpu.job import Call
 
 MAX_MODULES = 32
@@ -87,7 +87,7 @@ class Device:
         if data.nbytes:
             call(api.cuMemcpyDtoH, data.ctypes.data, address, data.nbytes)
 
-    def function(self, launch: Call) -> Function:
+    def function(self, launch: Call) -> LoadedKernel:
         """The launch's kernel, with the `.global` variables that the host does not hold as they are initialised."""
         key = launch.ptx, frozenset(symbol for symbol, _ in launch.variables)
         if key in self._images and self._images[key].has_state:
@@ -100,7 +100,7 @@ class Device:
         return self._images[key].function(launch.entry)
 
     def run(
-        self, function: Function, launch: Call, addresses: Sequence[int], timeout: float | None = None
+        self, function: LoadedKernel, launch: Call, addresses: Sequence[int], timeout: float | None = None
     ) -> tuple[float | None, str]:
         """Run the kernel on the default stream, and return its time in milliseconds and what it printed."""
         function.prepare(launch, addresses)
@@ -113,7 +113,7 @@ class Device:
             raise faults.kernel_fault(fault, printed.stdout, printed.stderr)
         return elapsed_ms(self._start, self._end), printed.stdout
 
-    def _run(self, function: Function, launch: Call, timeout: float | None) -> DriverError | None:
+    def _run(self, function: LoadedKernel, launch: Call, timeout: float | None) -> DriverError | None:
         call(api.cuEventRecord, self._start, self._stream)
         try:
             function.start(launch, self._stream)

@@ -30,11 +30,11 @@ class Image:
         self.has_state = any(words.isdisjoint(held) for words in declared)
         self.device = device
         self.handle = _load(ptx, device)
-        self._functions: dict[str, Function] = {}
+        self._functions: dict[str, LoadedKernel] = {}
 
-    def function(self, entry: str) -> Function:
+    def function(self, entry: str) -> LoadedKernel:
         if entry not in self._functions:
-            self._functions[entry] = Function(self, entry)
+            self._functions[entry] = LoadedKernel(self, entry)
         return self._functions[entry]
 
     def address_of(self, symbol: str) -> int:
@@ -47,7 +47,7 @@ class Image:
         call(api.cuModuleUnload, self.handle)
 
 
-class Function:
+class LoadedKernel:
     def __init__(self, image: Image, entry: str) -> None:
         self.image, self.prints, self.device = image, image.prints, image.device
         self._handle = call(api.cuModuleGetFunction, image.handle, entry.encode())

@@ -42,7 +42,7 @@ class Call(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Region:
+class Slices:
     """Where the arena has one buffer's bytes before and after the run, and if asked for, which were written."""
 
     before: slice
@@ -69,7 +69,7 @@ class Job:
     ordinal: int
     call: Call
     arena: tuple[int | str, int]  # its key and size
-    regions: list[Region]
+    regions: list[Slices]
 
 
 Request = ListDevices | Open | Job

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
@@ -13,8 +14,8 @@ from ptxlab.base.info import KernelInfo, ModuleVariable, Param
 from ptxlab.launch.casting import cast_scalar, describe, is_bits, spell
 from ptxlab.launch.dlpack import EXPORT_ERRORS, host_array
 from ptxlab.launch.expressions import Names
-from ptxlab.launch.plan import DeviceMemory
-from ptxlab.launch.scope import Scope, declaration
+from ptxlab.launch.plan import Argument, DeviceMemory, Pointer, Structure
+from ptxlab.launch.scope import Bindings, declaration
 from ptxlab.launch.shape import element_shape
 from ptxlab.launch.structs import AsArray, Packed, example, pack
 from ptxlab.ptx.layout import scalar_type
@@ -49,6 +50,21 @@ class Arguments:
             self.values[param.name] = value if isinstance(value, Packed) else value.tobytes()
         for member, array in value.arrays.values() if isinstance(value, Packed) else ():
             self.add(member, array)
+
+    def argument(self, name: str, pointers: Mapping[str, Pointer]) -> Argument:
+        value = self.values[name] if name in self.values else pointers[name]
+        if isinstance(value, Packed):
+            return Structure(bytes(value.data), {at: pointers[each.name] for at, (each, _) in value.arrays.items()})
+        return value
+
+    @property
+    def bytes_moved(self) -> int:
+        total = 0
+        for name, array in self.arrays.items():
+            param = self.params[name]
+            passes = 0 if param.symbol else 2 if param.atomic else (param.loaded + param.stored) or param.address_taken
+            total += passes * math.prod(array.shape) * array.dtype.itemsize
+        return total
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
@@ -136,7 +152,7 @@ def cast_value(param: Param, declared: Variable, value: Any, as_array: AsArray) 
     return value if bits and value.itemsize == TYPES[declared.type].size else cast_scalar(param, value)
 
 
-class _Passed(Scope):
+class _Passed(Bindings):
     def __init__(self, info: KernelInfo, names: Names) -> None:
         super().__init__(info.params, names)
         self.info = info

@@ -5,13 +5,14 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from ptxlab.base.errors import ArgumentError
 from ptxlab.launch.arguments import Arguments, Array, DeviceArray
-from ptxlab.launch.plan import Buffer, DeviceMemory, Launch, Pointer
+from ptxlab.launch.plan import Buffer, DeviceMemory, Launch, Pointer, Structure
 
 Download = Callable[[DeviceMemory], np.ndarray]
 Upload = Callable[[DeviceMemory, np.ndarray], None]
@@ -43,6 +44,31 @@ def lay_out(
             pointers[span.name] = Pointer(span.name, len(buffers), span.start - start, span.dtype, span.shape)
         buffers.append(Buffer(_join(group, start), any(span.name in tracked for span in group)))
     return pointers, buffers
+
+
+def on_host(launch: Launch, download: Download) -> Launch:
+    """The launch with copies of the arrays that are on a GPU, where those that overlap there still do."""
+    if not launch.on_device:
+        return launch
+    arrays: dict[str, Array] = {}
+    for each in launch.pointers:
+        data = launch.buffers[each.buffer].data
+        is_on_gpu = isinstance(data, DeviceMemory)
+        arrays[each.name] = DeviceArray(data, each.dtype, each.shape) if is_on_gpu else array_of(each, data)  # type: ignore[arg-type]
+    pointers, buffers = lay_out(arrays, download)
+
+    def moved(argument: Any) -> Any:
+        if isinstance(argument, Structure):
+            return Structure(argument.data, {at: moved(each) for at, each in argument.pointers.items()})
+        return pointers[argument.name] if isinstance(argument, Pointer) else argument
+
+    variables = {symbol: moved(each) for symbol, each in launch.variables.items()}
+    return replace(launch, arguments=list(map(moved, launch.arguments)), buffers=buffers, variables=variables)
+
+
+def on_copies(launch: Launch) -> Launch:
+    """Whole buffers are copied, so that arguments that overlap still do."""
+    return replace(launch, buffers=[replace(buffer, data=np.array(buffer.data)) for buffer in launch.buffers])
 
 
 def bytes_of(pointer: Pointer, data: np.ndarray) -> np.ndarray:

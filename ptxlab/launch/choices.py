@@ -18,7 +18,7 @@ from ptxlab.launch.arguments import cast_value, const_names, count_message, entr
 from ptxlab.launch.casting import cast_array, cast_scalar
 from ptxlab.launch.expressions import Names, evaluate, free_names, parse_call
 from ptxlab.launch.inputs import DEFAULT_EXTENT, Fill, Recipe, refit
-from ptxlab.launch.scope import CycleError, Scope, Shape, extent_names, fits
+from ptxlab.launch.scope import Bindings, CycleError, Shape, extent_names, fits
 from ptxlab.launch.shape import element_shape
 from ptxlab.launch.structs import Packed
 from ptxlab.ptx.tree import Function
@@ -110,7 +110,7 @@ def _member_array(param: Param, value: Any) -> np.ndarray | None:
     return cast_array(param, value) if isinstance(value, list) or np.ndim(value) > 0 else None
 
 
-class Choices(Scope):
+class Choices(Bindings):
     """`given` holds `--args`, and `overrides` what widgets have set since, oldest first."""
 
     def __init__(

@@ -10,6 +10,7 @@ import numpy as np
 
 from ptxlab.base.errors import Dim3, Finding
 from ptxlab.base.info import KernelInfo
+from ptxlab.launch.shape import LaunchShape
 from ptxlab.ptx.tree import Module
 
 T = TypeVar("T")
@@ -94,6 +95,16 @@ class Launch:
     buffers: list[Buffer]
     timeout: float | None = 10.0
     variables: dict[str, Pointer] = field(default_factory=dict)  # by symbol: the module's that the host holds
+    note: str = ""  # what of the shape was chosen by default
+    bytes_moved: int = 0  # if each array is read or written once
+
+    @property
+    def shape(self) -> LaunchShape:
+        return LaunchShape(self.grid, self.block, self.shared, self.note)
+
+    @property
+    def on_device(self) -> bool:
+        return any(isinstance(buffer.data, DeviceMemory) for buffer in self.buffers)
 
     @property
     def pointers(self) -> list[Pointer]:

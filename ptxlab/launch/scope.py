@@ -21,7 +21,7 @@ class CycleError(ArgumentError):
     """Parameters whose values wait for one another."""
 
 
-class Scope(Mapping[str, Any]):
+class Bindings(Mapping[str, Any]):
     """Parameters by name, as expressions see them: scalars are Python numbers. Subclasses say how to choose."""
 
     def __init__(self, params: Iterable[Param], names: Names) -> None:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import functools
 import math
+import numbers
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,8 +16,9 @@ from ptxlab.base.errors import ArgumentError, CompileError, Dim3
 from ptxlab.base.info import Param
 from ptxlab.launch.casting import describe
 from ptxlab.launch.expressions import cdiv
+from ptxlab.ptx import flow
 from ptxlab.ptx.layout import size_of
-from ptxlab.ptx.tree import Function, Instruction, Module, Name, Variable, Vector, walk
+from ptxlab.ptx.tree import Function, Module, Variable, walk
 from ptxlab.ptx.types import TYPES
 
 MAX_THREADS = 1024
@@ -65,6 +67,7 @@ class ShapeRules:
         self._module = module
         self._entry = entry
         self._covered = covered
+        self._names = flow.reached_names(module, entry)
         self._required = self._directive("reqntid")
         self._most = math.prod(self._directive("maxntid") or (MAX_THREADS,))
 
@@ -76,12 +79,12 @@ class ShapeRules:
             name = self._covered if self._covered in arrays else largest
             extent = self._extent(arrays[name] if name else ())
             what = "launch" if grid is None and block is None else "grid" if grid is None else "block"
-            if block is None or any(register == "%ctaid" for register, _ in self._positions):
+            if block is None or any(self._reads(axis, "%ctaid") for axis in "xyz"):
                 note = f"default {what}" + (f", covering {name}" if name else "")
         block = self._check_block(self._default_block(extent) if block is None else block)
         if grid is None:
             grid = tuple(
-                max(1, cdiv(length, threads)) if ("%ctaid", axis) in self._positions else 1
+                max(1, cdiv(length, threads)) if self._reads(axis, "%ctaid") else 1
                 for length, threads, axis in zip(extent, block, "xyz", strict=True)
             )
         return LaunchShape(_dim3("grid", grid, MAX_GRID), block, self._check_shared(shared), note)
@@ -92,8 +95,8 @@ class ShapeRules:
             message = f"the kernel declares {self._static_shared:,} bytes of shared memory, and ptxas allows {limit:,}"
             raise CompileError(f"{message}; make it `extern`, and give its size at the launch", line, source=source)
 
-    def _reads(self, axis: str) -> bool:
-        return any((name, axis) in self._positions for name in _POSITIONS)
+    def _reads(self, axis: str, *registers: str) -> bool:
+        return any(name in self._names or f"{name}.{axis}" in self._names for name in registers or _POSITIONS)
 
     def _extent(self, shape: tuple[int, ...]) -> Dim3:
         if not self._reads("y"):
@@ -139,24 +142,8 @@ class ShapeRules:
         return None
 
     @functools.cached_property
-    def _names(self) -> set[tuple[str, str | None]]:
-        """The names, with their components, in the entry and in all that it may call."""
-        functions = self._module.functions
-        found: set[tuple[str, str | None]] = set()
-        pending = [functions.pop(self._entry.name)]
-        while pending:
-            names = set(_names_in(pending.pop()))
-            pending += [functions.pop(name) for name, _ in names if name in functions]
-            found |= names
-        return found
-
-    @functools.cached_property
-    def _positions(self) -> set[tuple[str, str]]:
-        return {(name, axis) for name, part in self._names if name in _POSITIONS for axis in part or "xyz"}
-
-    @functools.cached_property
     def _static_shared(self) -> int:
-        outer = [v for v in self._module.items if isinstance(v, Variable) and (v.name, None) in self._names]
+        outer = [v for v in self._module.items if isinstance(v, Variable) and v.name in self._names]
         own = [v for v in walk(self._entry.body or []) if isinstance(v, Variable)]
         return sum(size_of(variable) for variable in (*outer, *own) if variable.space == "shared")
 
@@ -169,13 +156,11 @@ def element_shape(param: Param, array: Any) -> tuple[int, ...]:
     return tuple(leading) if leading and last == param.lanes else (*leading, last // param.lanes)
 
 
-def _names_in(function: Function) -> Iterator[tuple[str, str | None]]:
-    for statement in walk(function.body or []):
-        if isinstance(statement, Instruction):
-            for operand in statement.operands:
-                for part in operand.elements if isinstance(operand, Vector) else (operand,):
-                    if isinstance(part, Name):
-                        yield part.name, part.component
+def check_timeout(timeout: float | None) -> float | None:
+    """The limit in seconds, or None for no limit."""
+    if timeout is not None and not (isinstance(timeout, float | numbers.Real) and timeout > 0):
+        raise ArgumentError(f"timeout is a number of seconds above 0, or None, and got {describe(timeout)}")
+    return None if timeout is None or math.isinf(timeout) else float(timeout)
 
 
 def _whole(value: Any) -> int | None:

@@ -1,14 +1,10 @@
-"""ptxlab in Jupyter: the `%%ptxkernel` magic and the card that it shows."""
+"""ptxlab in Jupyter: the `%%ptxkernel` magic and the card that it shows. IPython is imported only once it asks."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from ptxlab.analysis.debugger import Debugger
-    from ptxlab.analysis.profile import Profile
-    from ptxlab.launch.result import Run
-    from ptxlab.runtime.kernel import Kernel
+from ptxlab.base.display import hooks
 
 
 def load(ipython: Any) -> None:
@@ -19,28 +15,10 @@ def load(ipython: Any) -> None:
     completion.register(ipython)
 
 
-def mimebundle(shown: Kernel | Run | Profile | Debugger) -> dict[str, Any]:
-    """HTML and text, which need no running Python to be read."""
-    from ptxlab.launch.result import Run
-    from ptxlab.notebook import saved
-    from ptxlab.runtime.kernel import Kernel
-
-    if isinstance(shown, Kernel | Run):
-        return saved.bundle_of(shown)
+def _views() -> Any:
     from ptxlab.notebook import standalone
 
-    return standalone.bundle(shown)
+    return standalone
 
 
-def show(shown: Kernel | Profile | Debugger) -> None:
-    """Display a live card: a kernel's is ready to run."""
-    from ptxlab.runtime.kernel import Kernel
-
-    if isinstance(shown, Kernel):
-        from ptxlab.notebook import magic
-
-        magic.show_kernel(shown)
-    else:
-        from ptxlab.notebook import standalone
-
-        standalone.show(shown)
+hooks.update(mimebundle=lambda record: _views().bundle(record), show=lambda record: _views().show(record))

@@ -6,9 +6,8 @@ import copy
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from ptxlab.analysis.debugger import Debugger
 from ptxlab.analysis.debugger.session import Session
-from ptxlab.analysis.profile import Profile, profile_steps
+from ptxlab.analysis.profile import Counts, profile_steps
 from ptxlab.base.errors import Error, Finding, LaunchError
 from ptxlab.launch.plan import Launch, Steps
 from ptxlab.notebook.debugging import Debugging
@@ -24,12 +23,12 @@ class Analyses:
     """Nothing is run for a tab until the page asks for it."""
 
     def __init__(
-        self, channel: Channel, shown: Callable[[], tuple[Report | None, int | None]] | Profile | Debugger
+        self, channel: Channel, shown: Callable[[], tuple[Report | None, int | None]] | Counts | Session
     ) -> None:
         """`shown` is a finished analysis, or gives the card's report and schedule."""
         self._channel, self._shown = channel, shown
         self._debugging = Debugging(self._open_session)
-        self._profile: Profile | None = None
+        self._profile: Counts | None = None
         channel.serve_in_slices("debug", self._debugging.answer)
         channel.serve("debugPage", self._debugging.pages.page)
         channel.serve_in_slices("profile", self._describe_profile)
@@ -50,15 +49,15 @@ class Analyses:
         return report, report.launch, schedule
 
     def _open_session(self) -> Steps[tuple[Session, list[Finding]]]:
-        if isinstance(self._shown, Debugger):  # a copy, so that the page does not move the notebook's debugger
-            return copy.copy(self._shown.session), []
+        if isinstance(self._shown, Session):  # a copy, so that the page does not move the notebook's debugger
+            return copy.copy(self._shown), []
         report, launch, schedule = self._run()
         session = Session(launch, schedule)
         yield from session.open(next((each.time for each in report.findings if each.kind == "timeout"), None))
         return session, report.findings
 
     def _describe_profile(self) -> Steps[Json]:
-        if isinstance(self._shown, Profile):
+        if isinstance(self._shown, Counts):
             self._profile = self._shown
         elif self._profile is None:
             report, launch, schedule = self._run()

@@ -34,7 +34,7 @@ class _Matrix:
         return len(self.actual) == 1 and self.actual.size <= WHOLE_VECTOR
 
 
-class Arrays:
+class ArrayPages:
     """Holds the last run's arrays, and remembers the page of each that the reader turned to."""
 
     def __init__(self) -> None:

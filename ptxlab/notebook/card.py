@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from ptxlab.base.errors import Error
 from ptxlab.notebook import machine, saved
-from ptxlab.notebook.arrays import Arrays
+from ptxlab.notebook.arrays import ArrayPages
 from ptxlab.notebook.code import code_text, cuda_listing, describe_code
 from ptxlab.notebook.result import describe_idle, describe_report
 from ptxlab.notebook.runner import Runner
@@ -29,11 +29,13 @@ class Card:
         self.trial = trial
         self.report: Report | None = None  # of the run that is shown
         self.code = describe_code(trial.kernel)
-        self.result = describe_idle(trial.kernel, "not run", "Press Run, or change an input, to launch the kernel.")
+        self.result = describe_idle(
+            trial.kernel.info, "not run", "Press Run, or change an input, to launch the kernel."
+        )
         self.twin = saved.new_twin()
         self._names = names
         self._described = trial.kernel
-        self._arrays = Arrays()
+        self._arrays = ArrayPages()
         self._runner = Runner(self._show_progress, self._show_report)
         self.channel: Channel | None = None
         self.inputs: Inputs | None = None
@@ -72,7 +74,9 @@ class Card:
 
         kit = Kit()
         if self.is_running:
-            self.result = describe_idle(self.trial.kernel, "running", "If Stop does not answer, interrupt the kernel.")
+            self.result = describe_idle(
+                self.trial.kernel.info, "running", "If Stop does not answer, interrupt the kernel."
+            )
         progress = {"fraction": None, "holdsCell": True} if self.is_running else None
         view = {"tab": "debug" if self.trial.options.debug else "ptx", "isAlone": False}
         self.channel = Channel(kit.layout, code=self.code, result=self.result, progress=progress, view=view)
@@ -88,17 +92,16 @@ class Card:
         while self._opened:
             self._opened.pop(0).close()
         self.channel = self.inputs = self._analyses = self.report = None
-        self._arrays = Arrays()
+        self._arrays = ArrayPages()
 
     def _serve(self, channel: Channel) -> None:
         channel.serve("run", self._run_again)
         channel.serve("stop", self.stop)
         channel.serve("page", self._arrays.page)
         channel.serve("cuda", lambda: cuda_listing(self.trial.kernel))
-        toolchain = machine.Machine()
         slow = machine.has_threads()
-        channel.serve("sass", lambda arch: toolchain.sass(self.trial.kernel, arch), slow)
-        channel.serve("resources", lambda arch: toolchain.resources(self.trial.kernel, arch, self.report), slow)
+        channel.serve("sass", lambda arch: machine.sass(self.trial.kernel, arch), slow)
+        channel.serve("resources", lambda arch: machine.resources(self.trial.kernel, arch, self.report), slow)
 
     def _setup(self) -> Setup | None:
         if self.report is not None:
@@ -127,7 +130,7 @@ class Card:
 
     def _interrupt(self, state: str, explanation: str) -> None:
         self._runner.cancel()
-        self._show(None, describe_idle(self.trial.kernel, state, explanation))
+        self._show(None, describe_idle(self.trial.kernel.info, state, explanation))
 
     def _show_error(self, error: Exception) -> None:
         from ptxlab.notebook.channel import describe_error

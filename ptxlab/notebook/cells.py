@@ -7,11 +7,11 @@ from typing import Any, Protocol
 from IPython.core.getipython import get_ipython
 
 
-class Card(Protocol):
+class Closable(Protocol):
     def close(self) -> None: ...
 
 
-_cards: dict[str, list[Card]] = {}
+_cards: dict[str, list[Closable]] = {}
 
 
 def watch(shell: Any) -> None:
@@ -19,7 +19,7 @@ def watch(shell: Any) -> None:
         shell.events.register("pre_run_cell", _before_cell)
 
 
-def keep(shell: Any, name: str, card: Card) -> None:
+def keep(shell: Any, name: str, card: Closable) -> None:
     """Where the front end does not name its cells, a kernel of the same name is taken for the same cell."""
     cell = _cell_id(_request_metadata(shell))
     if cell is None:

@@ -9,8 +9,9 @@ from collections.abc import Callable
 
 from pygments.lexer import Lexer
 
-from ptxlab import toolchain
+from ptxlab import builder, toolchain
 from ptxlab.base.info import KernelInfo
+from ptxlab.launch.plan import Launch
 from ptxlab.notebook.highlight import PLAIN, highlight, text_of
 from ptxlab.notebook.result import Json
 from ptxlab.ptx import flow, table
@@ -18,41 +19,41 @@ from ptxlab.ptx.header import target_number
 from ptxlab.ptx.lexer import PtxLexer
 from ptxlab.ptx.liveness import liveness
 from ptxlab.ptx.printer import format_variable
-from ptxlab.ptx.tree import Instruction, Variable, walk
-from ptxlab.runtime.kernel import Kernel
+from ptxlab.ptx.tree import Function, Instruction, Variable, walk
+from ptxlab.runtime.compiled import CompiledKernel
 
 
-def describe_code(kernel: Kernel) -> Json:
-    body = flow.flatten(kernel._entry)
+def describe_code(kernel: CompiledKernel | Launch) -> Json:
+    body = flow.flatten(_entry(kernel))
     live = liveness(body)
     instructions: dict[int, Instruction] = {}
-    for function in kernel._module.functions.values():
+    for function in kernel.module.functions.values():
         for statement in walk(function.body or []):
             if isinstance(statement, Instruction):
                 instructions.setdefault(statement.line, statement)
     header = _added_header(kernel)
     lines = highlight(kernel.ptx[len(header) :], _ptx_lexer(), {_as_written(name) for name in body.registers})
     above = [{"line": None, "tokens": highlight(header, _ptx_lexer())[0]}] if header else []
-    own_lines = [instruction.line for instruction in body.instructions] or [kernel._entry.line]
-    archs = _architectures(kernel._module.target)
+    own_lines = [instruction.line for instruction in body.instructions] or [_entry(kernel).line]
+    archs = _architectures(kernel.module.target)
     return {
-        "name": kernel.name,
+        "name": kernel.info.name,
         "text": kernel.ptx,
-        "rows": above + _rows(lines, instructions, kernel._info),
+        "rows": above + _rows(lines, instructions, kernel.info),
         "help": {name: table.explain(each) for name, each in {i.mnemonic: i for i in instructions.values()}.items()},
         "declarations": _declarations(kernel, body, live.ranges),
         "span": [own_lines[0], own_lines[-1]],
         "peak": live.peak,
         "archs": archs,
         "arch": archs[0],
-        "exportsCuda": kernel._info.language != "cuda",
+        "exportsCuda": kernel.info.language != "cuda",
     }
 
 
-def cuda_listing(kernel: Kernel) -> Json:
+def cuda_listing(kernel: CompiledKernel) -> Json:
     from pygments.lexers.c_like import CudaLexer
 
-    text = kernel.to_cuda()
+    text = builder.to_cuda(kernel.ptx, kernel.info)
     rows = [{"line": line, "tokens": tokens} for line, tokens in enumerate(highlight(text, CudaLexer()), 1)]
     return {"text": text, "rows": rows}
 
@@ -79,9 +80,13 @@ def _ptx_lexer() -> Lexer:
     return PtxLexer()
 
 
-def _added_header(kernel: Kernel) -> str:
+def _entry(kernel: CompiledKernel | Launch) -> Function:
+    return kernel.module.functions[kernel.info.entry]
+
+
+def _added_header(kernel: CompiledKernel | Launch) -> str:
     """It shares line 1 with what was written there, so that lines keep their numbers, but it gets a row of its own."""
-    return kernel.ptx.removesuffix(kernel._info.source) if kernel.ptx.endswith(kernel._info.source) else ""
+    return kernel.ptx.removesuffix(kernel.info.source) if kernel.ptx.endswith(kernel.info.source) else ""
 
 
 def _rows(lines: list[list[str]], instructions: dict[int, Instruction], info: KernelInfo) -> list[Json]:
@@ -111,9 +116,11 @@ def _rows(lines: list[list[str]], instructions: dict[int, Instruction], info: Ke
     return rows
 
 
-def _declarations(kernel: Kernel, body: flow.Body, ranges: dict[str, list[tuple[int, int]]]) -> list[Json]:
+def _declarations(
+    kernel: CompiledKernel | Launch, body: flow.Body, ranges: dict[str, list[tuple[int, int]]]
+) -> list[Json]:
     writes, reads = _lines_of(body, flow.writes), _lines_of(body, flow.reads)
-    info = kernel._info
+    info = kernel.info
     registers = defaultdict(list)
     for name, type_ in body.registers.items():
         written = _as_written(name)
@@ -128,7 +135,7 @@ def _declarations(kernel: Kernel, body: flow.Body, ranges: dict[str, list[tuple[
                 "reads": reads[name],
             }
         )
-    declared = [v for v in walk(kernel._entry.body or []) if isinstance(v, Variable) and v.space == "reg"]
+    declared = [v for v in walk(_entry(kernel).body or []) if isinstance(v, Variable) and v.space == "reg"]
     lines = highlight("".join(f"{format_variable(variable)};\n" for variable in declared), _ptx_lexer())
     return [
         {"line": variable.line, "tokens": tokens, "registers": registers[id(variable)]}

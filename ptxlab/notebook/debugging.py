@@ -13,7 +13,7 @@ from ptxlab.analysis.debugger.why import Why
 from ptxlab.base.errors import Finding
 from ptxlab.launch.plan import Steps
 from ptxlab.notebook import moments
-from ptxlab.notebook.arrays import Arrays
+from ptxlab.notebook.arrays import ArrayPages
 from ptxlab.notebook.result import Json
 from ptxlab.ptx.constants import WARP_SIZE
 from ptxlab.ptx.types import type_name
@@ -31,7 +31,7 @@ class Debugging:
         self._findings: list[Finding] = []
         self._why: Why | None = None
         self._left_at: tuple[int, int, int] | None = None  # block, warp and step, to go back to after a new run
-        self.pages = Arrays()
+        self.pages = ArrayPages()
         # What the page showed before the last move, and what it shows now, to mark the difference.
         self._before: dict[str, Any] = {}
         self._shown: dict[str, Any] = {}

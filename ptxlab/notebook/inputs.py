@@ -24,7 +24,7 @@ from ptxlab.notebook.controls import (
 )
 from ptxlab.notebook.kit import Kit
 from ptxlab.ptx.types import Type
-from ptxlab.trials.options import BACKENDS
+from ptxlab.runtime.backends import BACKENDS
 from ptxlab.trials.report import Setup
 from ptxlab.trials.trial import Trial
 

@@ -11,6 +11,7 @@ from IPython.display import display
 from ptxlab.base.errors import ArgumentError, Error
 from ptxlab.notebook import cells, saved
 from ptxlab.notebook.card import Card
+from ptxlab.runtime.compiled import CompiledKernel
 from ptxlab.runtime.kernel import Kernel
 from ptxlab.trials.options import Options, flags_help, parse_flags
 from ptxlab.trials.report import Report
@@ -49,7 +50,7 @@ def run_cell(shell: Any, line: str, cell: str | None) -> None:
             _fail(error, str(error))
         display(saved.error_bundle(error), raw=True)
         return
-    shell.user_ns[kernel.name] = kernel
+    shell.user_ns[kernel.name] = Kernel(kernel)
     report = _present(shell, Trial(kernel, options, shell.user_ns))
     if report is None:
         if options.run:
@@ -59,7 +60,7 @@ def run_cell(shell: Any, line: str, cell: str | None) -> None:
         _fail(report.error or KernelFailed(summary), summary)
 
 
-def show_kernel(kernel: Kernel) -> None:
+def show_kernel(kernel: CompiledKernel) -> None:
     shell = get_ipython()
     _present(shell, Trial(kernel, Options(run=False), shell.user_ns if shell else {}))
 

@@ -7,7 +7,7 @@ from dataclasses import astuple
 
 import numpy as np
 
-from ptxlab.analysis.profile import Profile, rules
+from ptxlab.analysis.profile import Counts, rules
 from ptxlab.analysis.profile.counting import Sample
 from ptxlab.analysis.profile.rules import ABSENT, BANK_BYTES, BANKS, SECTOR_BYTES
 from ptxlab.launch.shape import format_point
@@ -16,7 +16,7 @@ from ptxlab.notebook.result import Json
 _GAP = 10  # between sectors that are not neighbours, in the width of a byte
 
 
-def describe_profile(profile: Profile) -> Json:
+def describe_profile(profile: Counts) -> Json:
     accesses = [
         {"ptxLine": line, "line": profile.source_lines[line], "space": space, "excess": _excess(sample)}
         | {"element": next(filter(None, sample.elements[0]), "").partition("[")[0], "kind": sample.kind}
@@ -30,9 +30,9 @@ def describe_profile(profile: Profile) -> Json:
     }
 
 
-def describe_request(profile: Profile, line: int, space: str) -> Json:
+def describe_request(profile: Counts, line: int, space: str) -> Json:
     sample = profile.samples[line, space]
-    where = f"warp {sample.warp} of block {format_point(sample.block, profile.grid)}"
+    where = f"warp {sample.warp} of block {format_point(sample.block, profile.launch.grid)}"
     picture = _sectors(sample) if space == "global" else _banks(sample)
     return {"where": where, "space": space, "tone": "warn" if _excess(sample) else "good", **picture}
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from typing import Any, Literal
 
+from ptxlab import gpu
 from ptxlab.base.errors import CompileError, Error, Finding, LaunchError, render
 from ptxlab.base.info import KernelInfo
-from ptxlab.launch.result import BACKEND_NAMES, Run
+from ptxlab.launch.result import BACKEND_NAMES, Execution
 from ptxlab.launch.shape import LaunchShape
-from ptxlab.runtime.kernel import Kernel
 from ptxlab.trials.report import Report
 
 Tone = Literal["good", "bad", "warn", "plain"]
@@ -24,20 +24,19 @@ def fact(key: str, text: str, tone: Tone = "plain", detail: str = "") -> Json:
     return {"key": key, "text": text, "tone": tone, "detail": detail}
 
 
-def describe_idle(kernel: Kernel, state: str, explanation: str) -> Json:
+def describe_idle(info: KernelInfo, state: str, explanation: str) -> Json:
     """When there is no run to show."""
-    info = kernel._info
     return _result([fact("state", state)], _warnings(info), _captured(info), placeholder=explanation)
 
 
-def describe_run(run: Run) -> Json:
-    facts = [*_where(run.backend, run._why_not_gpu, run._shape), *_run_facts(run), *_finding_facts(run.findings)]
-    messages = [*_findings(run.findings, run._info), *_difference(run)]
+def describe_run(run: Execution) -> Json:
+    facts = [*_where(run.backend, run.why_not_gpu, run.shape), *_run_facts(run), *_finding_facts(run.findings)]
+    messages = [*_findings(run.findings, run.info), *_difference(run)]
     return _result(facts, messages, _run_notes(run), run.stdout)
 
 
 def describe_report(report: Report, outputs: list[Json]) -> Json:
-    info, shape = report.kernel._info, report.setup.shape if report.setup else None
+    info, shape = report.kernel.info, report.setup.shape if report.setup else None
     if report.run is not None:
         result = describe_run(report.run)
     elif isinstance(report.error, LaunchError) and report.backend and shape:
@@ -83,9 +82,7 @@ def _result(facts: list[Json], messages: list[Json], notes: list[str], stdout: s
 def _where(backend: str, why_not_gpu: str | None, shape: LaunchShape) -> list[Json]:
     name = BACKEND_NAMES[backend]
     if backend != "sim":
-        from ptxlab import gpu
-
-        name = name.replace("GPU", f"GPU ({gpu.device_name()})")
+        name = name.replace("GPU", f"GPU ({gpu.chosen_device().name})")
     elif why_not_gpu:
         name += f" ({why_not_gpu.rstrip('.')})"
     return [
@@ -94,18 +91,18 @@ def _where(backend: str, why_not_gpu: str | None, shape: LaunchShape) -> list[Js
     ]
 
 
-def _run_facts(run: Run) -> list[Json]:
+def _run_facts(run: Execution) -> list[Json]:
     facts = []
     if run.time_ms is not None:
         meaning = "the time that simulating took" if run.backend == "sim" else "the kernel's median time on the GPU"
         facts.append(fact("time", _duration(run.time_ms), detail=meaning))
-    if run._bandwidth is not None:
-        facts.append(fact("bandwidth", f"{run._bandwidth:,.1f} GB/s", detail="if each array is read or written once"))
+    if run.bandwidth is not None:
+        facts.append(fact("bandwidth", f"{run.bandwidth:,.1f} GB/s", detail="if each array is read or written once"))
     facts.append(
         fact("checks", "checked" if run.checked else "not checked", detail="for races and uninitialised reads")
     )
     if run.backend == "both":
-        facts.append(fact("both", "they differ", "warn") if run._difference else fact("both", "they agree", "good"))
+        facts.append(fact("both", "they differ", "warn") if run.difference else fact("both", "they agree", "good"))
     return facts
 
 
@@ -142,8 +139,8 @@ def _findings(findings: list[Finding], info: KernelInfo) -> list[Json]:
     ]
 
 
-def _difference(run: Run) -> list[Json]:
-    return [_message("warn", "difference", run._difference)] if run._difference else []
+def _difference(run: Execution) -> list[Json]:
+    return [_message("warn", "difference", run.difference)] if run.difference else []
 
 
 def _warnings(info: KernelInfo) -> list[Json]:
@@ -161,9 +158,9 @@ def _excerpt(source: str | None, line: int | None, column: int | None = None) ->
     return "\n".join(text[2:] for text in render("", "", source, line, column).split("\n")[1:])
 
 
-def _run_notes(run: Run) -> list[str]:
-    unchecked = [f"Not checked: {run._why_unchecked.rstrip('.')}."] if run._why_unchecked else []
-    return [*_shape_note(run._shape), *unchecked]
+def _run_notes(run: Execution) -> list[str]:
+    unchecked = [f"Not checked: {run.why_unchecked.rstrip('.')}."] if run.why_unchecked else []
+    return [*_shape_note(run.shape), *unchecked]
 
 
 def _shape_note(shape: LaunchShape) -> list[str]:

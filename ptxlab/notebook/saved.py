@@ -12,12 +12,12 @@ from html import escape
 from importlib import resources
 
 from ptxlab.base.errors import Error
-from ptxlab.launch.result import Run
+from ptxlab.launch.result import Execution
 from ptxlab.notebook.arrays import CHANGED, UNWRITTEN, WRONG
 from ptxlab.notebook.code import code_text, describe_code, live_range
 from ptxlab.notebook.highlight import PLAIN, text_of
 from ptxlab.notebook.result import Json, describe_idle, describe_run, error_message
-from ptxlab.runtime.kernel import Kernel
+from ptxlab.runtime.compiled import CompiledKernel
 
 _HIGHLIGHTED_ROWS = 400  # colour takes eight times the room of the text, in every saved notebook
 _COLOURS = {"o": "#9a5fe0", "m": "#9a5fe0", "t": "#12909a", "r": "#2f7fe0", "s": "#2c9447", "n": "#cc6414"}
@@ -42,12 +42,12 @@ def bundle(code: Json, result: Json, text: str, twin: str = "") -> Json:
     return _bundle([_status(code["name"], result), _code(code), _results(result)], text, twin)
 
 
-def bundle_of(shown: Kernel | Run) -> Json:
-    if isinstance(shown, Run):
+def bundle_of(shown: CompiledKernel | Execution) -> Json:
+    if isinstance(shown, Execution):
         result = describe_run(shown)
-        return _bundle([_status(shown._info.name, result), _results(result)], repr(shown))
+        return _bundle([_status(shown.info.name, result), _results(result)], repr(shown))
     code = describe_code(shown)
-    return bundle(code, describe_idle(shown, "compiled", ""), f"{shown!r}\n\n{code_text(code)}")
+    return bundle(code, describe_idle(shown.info, "compiled", ""), f"{shown!r}\n\n{code_text(code)}")
 
 
 def framed(name: str, state: str, html: str, text: str, twin: str) -> Json:

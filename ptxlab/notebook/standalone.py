@@ -1,4 +1,4 @@
-"""A profile or a debugger at the end of a cell: a card with that one tab, and its plain twin."""
+"""An object at the end of a cell. A profile or a debugger gets a card with that one tab, and its plain twin."""
 
 from __future__ import annotations
 
@@ -9,47 +9,55 @@ from typing import Any
 from IPython.core.getipython import get_ipython
 from IPython.display import display
 
-from ptxlab.analysis.debugger import Debugger
-from ptxlab.analysis.profile import Counters, Profile
+from ptxlab.analysis.debugger.session import Session
+from ptxlab.analysis.profile import Counters, Counts
+from ptxlab.launch.result import Execution
 from ptxlab.launch.shape import LaunchShape
-from ptxlab.notebook import cells, moments, saved
+from ptxlab.notebook import cells, magic, moments, saved
 from ptxlab.notebook.code import describe_code
 from ptxlab.notebook.result import Json, describe_idle
 from ptxlab.ptx.constants import WARP_SIZE
-from ptxlab.runtime.kernel import Kernel
+from ptxlab.runtime.compiled import CompiledKernel
 
 _SAVED_ROWS = 24
 
 
-def show(shown: Profile | Debugger) -> None:
+def show(shown: CompiledKernel | Counts | Session) -> None:
+    if isinstance(shown, CompiledKernel):
+        return magic.show_kernel(shown)
     shell = get_ipython()
-    is_live = getattr(shell, "kernel", None) is not None and isinstance(shown.kernel, Kernel)
+    is_live = getattr(shell, "kernel", None) is not None
     twin = saved.new_twin() if is_live else ""
     display(bundle(shown, twin), raw=True)
     if is_live:
-        card = _Card(shown, twin)
+        card = _AnalysisCard(shown, twin)
         cells.watch(shell)
-        cells.keep(shell, f"{_name(shown)} {type(shown).__name__}", card)
+        cells.keep(shell, f"{shown.launch.info.name} {type(shown).__name__}", card)
         display(card.bundle, raw=True)
 
 
-def bundle(shown: Profile | Debugger, twin: str = "") -> Json:
-    body = _profile_table(shown) if isinstance(shown, Profile) else _lanes_table(shown)
-    return saved.framed(_name(shown), _state(shown), body, repr(shown), twin)
+def bundle(shown: CompiledKernel | Execution | Counts | Session, twin: str = "") -> Json:
+    """HTML and text, which need no running Python to be read."""
+    if isinstance(shown, CompiledKernel | Execution):
+        return saved.bundle_of(shown)
+    body = _profile_table(shown) if isinstance(shown, Counts) else _lanes_table(shown)
+    return saved.framed(shown.launch.info.name, _state(shown), body, repr(shown), twin)
 
 
-class _Card:
-    def __init__(self, shown: Profile | Debugger, twin: str) -> None:
+class _AnalysisCard:
+    def __init__(self, shown: Counts | Session, twin: str) -> None:
         import ipywidgets
 
         from ptxlab.notebook.analyses import Analyses
         from ptxlab.notebook.channel import Channel, widget_bundle
         from ptxlab.notebook.kit import Kit
 
-        kernel: Any = shown.kernel
-        kit, view = Kit(), {"tab": "profile" if isinstance(shown, Profile) else "debug", "isAlone": True}
+        kit, view = Kit(), {"tab": "profile" if isinstance(shown, Counts) else "debug", "isAlone": True}
         channel = Channel(
-            kit.layout, code=describe_code(kernel), result=describe_idle(kernel, _state(shown), ""), view=view
+            kit.layout,
+            code=describe_code(shown.launch),
+            result=describe_idle(shown.launch.info, _state(shown), ""),
+            view=view,
         )
         root = kit.make(ipywidgets.Box, f"ptx-card {twin}", children=[channel.view])
         self._opened: list[Any] = [root, Analyses(channel, shown), channel, kit]
@@ -60,16 +68,8 @@ class _Card:
             self._opened.pop(0).close()
 
 
-def _name(shown: Profile | Debugger) -> str:
-    return (shown.info if isinstance(shown, Profile) else shown.session.launch.info).name
-
-
-def _state(shown: Profile | Debugger) -> str:
-    if isinstance(shown, Profile):
-        grid, block = shown.grid, shown.block
-    else:
-        grid, block = shown.session.launch.grid, shown.session.launch.block
-    return f"simulator, {LaunchShape(grid, block, 0)}".replace("x", "\u00d7")
+def _state(shown: Counts | Session) -> str:
+    return f"simulator, {LaunchShape(shown.launch.grid, shown.launch.block, 0)}".replace("x", "\u00d7")
 
 
 def _table(head: list[str], rows: list[list[str]]) -> str:
@@ -87,15 +87,14 @@ def _table(head: list[str], rows: list[list[str]]) -> str:
     return f'<div style="overflow:auto;max-height:420px">{table}</div>'
 
 
-def _profile_table(profile: Profile) -> str:
+def _profile_table(profile: Counts) -> str:
     head = ["line", *(field.name.replace("_", " ") for field in fields(Counters)), ""]
     rows = [[label, *(f"{count:,}" for count in astuple(counters)), text] for label, counters, text in profile.rows()]
     return _table(head, rows)
 
 
-def _lanes_table(debugger: Debugger) -> str:
-    session = debugger.session
+def _lanes_table(session: Session) -> str:
     rows = moments.variable_rows(session) if session.launch.info.statements else moments.register_rows(session)
     texts = [[row["name"], *(value or "-" for value in row["values"]), row["type"]] for row in rows[:_SAVED_ROWS]]
     table = _table(["lane", *map(str, range(WARP_SIZE)), ""], texts) if texts else ""
-    return f"<pre>{escape(repr(debugger))}</pre>{table}"
+    return f"<pre>{escape(repr(session))}</pre>{table}"

@@ -14,6 +14,7 @@ from ptxlab.ptx.tree import (
     Function,
     Instruction,
     Label,
+    Module,
     Name,
     Negated,
     Not,
@@ -25,6 +26,7 @@ from ptxlab.ptx.tree import (
     Symbol,
     Variable,
     Vector,
+    walk,
 )
 from ptxlab.ptx.types import TYPES, Type
 
@@ -232,3 +234,16 @@ def predecessors(following: list[tuple[int, ...]]) -> list[list[int]]:
         for target in targets:
             result[target].append(node)
     return result
+
+
+def reached_names(module: Module, entry: Function) -> set[str]:
+    """The names in an entry and in all that it may call, each with its component: `%tid.x`."""
+    functions, found, pending = module.functions, set[str](), [entry]
+    while pending:
+        for statement in walk(pending.pop().body or []):
+            for each in statement.operands if isinstance(statement, Instruction) else ():
+                found.update(
+                    [f"{each.name}.{each.component}"] if isinstance(each, Name) and each.component else names_in(each)
+                )
+        pending += [functions.pop(name) for name in found & functions.keys()]
+    return found

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import os
 from dataclasses import dataclass, replace
 
@@ -10,14 +9,12 @@ import numpy as np
 
 from ptxlab import gpu
 from ptxlab.base.errors import ArgumentError, BackendError, Finding, LaunchError
-from ptxlab.launch.arguments import Arguments
-from ptxlab.launch.buffers import any_byte, array_of, bytes_of
+from ptxlab.launch.buffers import any_byte, array_of, bytes_of, on_host
 from ptxlab.launch.casting import element_name, is_float
-from ptxlab.launch.job import Job
 from ptxlab.launch.plan import Launch, Outcome, Steps
-from ptxlab.launch.result import Run
-from ptxlab.trials.options import BACKENDS
+from ptxlab.launch.result import Execution
 
+BACKENDS = ("auto", "gpu", "sim", "both")
 CHECKED_THREADS = 65_536
 CHECK_SECONDS = 1.0
 REPLAY_SECONDS = 10.0
@@ -27,7 +24,7 @@ _UNCHECKED = "the race and uninitialised-read checks were turned off"
 
 @dataclass
 class Result:
-    run: Run
+    run: Execution
     launch: Launch  # the one that `outcome` answers
     outcome: Outcome
 
@@ -60,21 +57,24 @@ def choose(backend: str, schedule: int | None, target: str, on_device: bool = Fa
     )
 
 
-def execute(job: Job, backend: str, check: bool, schedule: int | None) -> Steps[Result]:
-    backend, why_not_gpu = choose(backend, schedule, job.module.target, job.on_device)
-    run = Run(backend, job.info, job.shape, _why_not_gpu=why_not_gpu, _why_unchecked=None if check else _UNCHECKED)
+def execute(launch: Launch, backend: str, check: bool, schedule: int | None) -> Steps[Result]:
+    backend, why_not_gpu = choose(backend, schedule, launch.module.target, launch.on_device)
+    run = Execution(
+        backend, launch.info, launch.shape, why_not_gpu=why_not_gpu, why_unchecked=None if check else _UNCHECKED
+    )
+    if backend != "gpu":
+        launch = on_host(launch, gpu.download)
     try:
         if backend == "sim":
-            launch = job.launch(gpu.download)
             outcome = yield from _simulate(launch, check, schedule)
             run.checked, run.findings = check, outcome.findings
         else:
-            launch, outcome = yield from _on_gpu(job, run, check, schedule)
+            outcome = yield from _on_gpu(launch, run, check, schedule)
     except LaunchError as error:
-        _add_origins(job, error.findings)
-        error.source = job.info.source
+        _add_origins(launch, error.findings)
+        error.source = launch.info.source
         raise
-    _add_origins(job, run.findings)
+    _add_origins(launch, run.findings)
     run.stdout, run.time_ms = outcome.stdout, outcome.time_ms
     return Result(run, launch, outcome)
 
@@ -85,42 +85,40 @@ def _simulate(launch: Launch, check: bool, schedule: int | None) -> Steps[Outcom
     return sim.simulate(launch, analysis.checks() if check else (), schedule)
 
 
-def _on_gpu(job: Job, run: Run, check: bool, schedule: int | None) -> Steps[tuple[Launch, Outcome]]:
+def _on_gpu(launch: Launch, run: Execution, check: bool, schedule: int | None) -> Steps[Outcome]:
     # The simulator goes first: it sees faults that a GPU passes over, and spares the GPU those that it would not.
     simulated = None
     if run.backend == "both":
-        on_host = job.launch(gpu.download)
-        simulated = yield from _simulate(on_host, check, schedule)
+        simulated = yield from _simulate(launch, check, schedule)
     elif check:
-        simulated = yield from _check_if_small(job, run, schedule)
+        simulated = yield from _check_if_small(launch, run, schedule)
     if simulated is not None:
         run.checked, run.findings = check, simulated.findings
-    launch = on_host if run.backend == "both" else job.launch()
     try:
         outcome = yield from gpu.execute(launch)
     except LaunchError as fault:
-        if simulated is None and not job.on_device:
+        if simulated is None and not launch.on_device:
             fault.findings[:] = yield from _replay(launch, fault.findings)
         raise
     if simulated is not None and run.backend == "both":
-        run._difference = first_difference(launch, outcome, simulated)
-    run._bytes_moved = _bytes_moved(job.arguments)
-    return launch, outcome
+        run.difference = first_difference(launch, outcome, simulated)
+    run.bytes_moved = launch.bytes_moved
+    return outcome
 
 
-def _check_if_small(job: Job, run: Run, schedule: int | None) -> Steps[Outcome | None]:
-    if job.shape.threads > CHECKED_THREADS:
-        run._why_unchecked = f"a GPU launch of over {CHECKED_THREADS:,} threads is not simulated; try a smaller one"
+def _check_if_small(launch: Launch, run: Execution, schedule: int | None) -> Steps[Outcome | None]:
+    if launch.shape.threads > CHECKED_THREADS:
+        run.why_unchecked = f"a GPU launch of over {CHECKED_THREADS:,} threads is not simulated; try a smaller one"
         return None
-    launch = replace(job.launch(gpu.download), timeout=min(CHECK_SECONDS, job.timeout or CHECK_SECONDS))
+    launch = replace(on_host(launch, gpu.download), timeout=min(CHECK_SECONDS, launch.timeout or CHECK_SECONDS))
     try:
         return (yield from _simulate(launch, True, schedule))
     except BackendError as error:
-        run._why_unchecked = str(error)
+        run.why_unchecked = str(error)
     except LaunchError as error:
         if error.findings[0].kind != "timeout":
             raise
-        run._why_unchecked = f"simulating it takes over {launch.timeout:g} s; try a smaller launch"
+        run.why_unchecked = f"simulating it takes over {launch.timeout:g} s; try a smaller launch"
     return None
 
 
@@ -163,17 +161,8 @@ def first_difference(launch: Launch, on_gpu: Outcome, simulated: Outcome) -> str
     return None
 
 
-def _bytes_moved(arguments: Arguments) -> int:
-    total = 0
-    for name, array in arguments.arrays.items():
-        param = arguments.params[name]
-        passes = 0 if param.symbol else 2 if param.atomic else (param.loaded + param.stored) or param.address_taken
-        total += passes * math.prod(array.shape) * array.dtype.itemsize
-    return total
-
-
-def _add_origins(job: Job, findings: list[Finding]) -> None:
+def _add_origins(launch: Launch, findings: list[Finding]) -> None:
     for finding in findings:
-        origin = job.info.origins.get(finding.ptx_line or 0)
+        origin = launch.info.origins.get(finding.ptx_line or 0)
         if origin and origin not in finding.message:
             finding.message += f" ({origin})"

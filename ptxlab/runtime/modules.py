@@ -11,6 +11,7 @@ import numpy as np
 
 from ptxlab.base.errors import ArgumentError, did_you_mean
 from ptxlab.frontend import Request, Unit, compile_request
+from ptxlab.runtime.compiled import CompiledKernel
 from ptxlab.runtime.kernel import Kernel, file_request, text_request
 
 
@@ -69,7 +70,7 @@ class LoadedModule:
             is_new = request.instance is not None and not self._unit.has(name)
             unit = compile_request(request) if is_new else self._unit
             self.variables.adopt(unit)
-            self._kernels[name] = Kernel(request, unit, self.variables.by_symbol)
+            self._kernels[name] = Kernel(CompiledKernel(request, unit, self.variables.by_symbol))
         return self._kernels[name]
 
     def __iter__(self) -> Iterator[str]:

@@ -13,13 +13,13 @@ from ptxlab import gpu
 from ptxlab.base.errors import ArgumentError
 from ptxlab.launch.expressions import free_names
 from ptxlab.launch.plan import Buffer, Launch, finish
-from ptxlab.launch.result import Run
+from ptxlab.launch.result import Execution
 from ptxlab.runtime import backends
 
 MAX_REMEMBERED = 64
 
 
-class Call(NamedTuple):
+class Recognised(NamedTuple):
     key: object  # all that checking the arguments depends on
     buffers: list[Buffer]
     arguments: int
@@ -28,20 +28,17 @@ class Call(NamedTuple):
 @dataclass
 class Repeat:
     launch: Launch  # with no buffers, so that it keeps no array alive
-    first: Run
+    first: Execution
 
-    def run(self, call: Call) -> Run:
-        old, first = self.launch, self.first
-        launch = Launch(
-            old.ptx, old.module, old.info, old.grid, old.block, old.shared, old.arguments, call.buffers, old.timeout
-        )
+    def run(self, call: Recognised) -> Execution:
+        launch, run = copy.copy(self.launch), copy.copy(self.first)
+        launch.buffers = call.buffers
         outcome = finish(gpu.execute(launch))
-        run = Run("gpu", old.info, first._shape, False, [], outcome.stdout, outcome.time_ms)
-        run._why_unchecked, run._bytes_moved = first._why_unchecked, first._bytes_moved
+        run.findings, run.stdout, run.time_ms = [], outcome.stdout, outcome.time_ms
         return run
 
 
-def recognise(args: Sequence[Any], grid: Any, block: Any, shared: Any, timeout: Any) -> Call | None:
+def recognise(args: Sequence[Any], grid: Any, block: Any, shared: Any, timeout: Any) -> Recognised | None:
     """None unless every argument is a number or an array on a GPU."""
     key: list[object] = [repr((grid, block, shared, timeout))]  # `repr` tells 1 from 1.0, and 0.0 from -0.0
     buffers = []
@@ -62,10 +59,10 @@ def recognise(args: Sequence[Any], grid: Any, block: Any, shared: Any, timeout: 
                 return None
             key.append((found[1], found[2], found[0].read_only))
             buffers.append(Buffer(found[0]))
-    return Call(tuple(key), buffers, len(args)) if buffers else None
+    return Recognised(tuple(key), buffers, len(args)) if buffers else None
 
 
-def remember(repeats: dict[object, Repeat], call: Call, result: backends.Result) -> None:
+def remember(repeats: dict[object, Repeat], call: Recognised, result: backends.Result) -> None:
     launch = copy.copy(result.launch)
     left_off = [param for param in launch.info.params if param.kind != "const"][call.arguments :]
     if launch.variables or any(param.default and free_names(param.default) for param in left_off):

@@ -20,7 +20,7 @@ _RESERVED_SHARED = 1024  # for sm_90 alone, the linker counts the system's share
 _TOO_NEW = re.compile(r"Unsupported \.version|not defined for option 'gpu-name'|Unsupported \.target")
 
 
-class Assembly:
+class Cubin:
     """A kernel assembled for one architecture."""
 
     def __init__(self, arch: str, entry: str, cubin: bytes, log: str) -> None:
@@ -42,7 +42,7 @@ class Assembly:
             self.shared_bytes = max(self.shared_bytes, _figure("bytes smem", linked[1]) - reserved)
 
     @functools.cached_property
-    def _instructions(self) -> list[SassLine]:
+    def instructions(self) -> list[SassLine]:
         return disassemble(self._cubin, self._entry)
 
     @property
@@ -50,15 +50,10 @@ class Assembly:
         """The machine code, with the PTX line of each instruction."""
         return "".join(
             f"{line!s:<72} // PTX line {line.ptx_line}\n" if line.ptx_line else f"{line}\n"
-            for line in self._instructions
+            for line in self.instructions
         )
 
-    def occupancy(self, block: int | Sequence[int], shared: int = 0) -> float:
-        """The share of a multiprocessor's warps that blocks of this shape can fill, with `shared` dynamic bytes."""
-        fit = self._occupancy(block, shared)
-        return fit.warps / fit.max_warps
-
-    def _occupancy(self, block: int | Sequence[int], shared: int = 0) -> Occupancy:
+    def occupancy(self, block: int | Sequence[int], shared: int = 0) -> Occupancy:
         try:
             extents = [operator.index(extent) for extent in (block if isinstance(block, Iterable) else [block])]
             valid = 1 <= len(extents) <= 3 and min(extents) > 0 and operator.index(shared) >= 0
@@ -78,6 +73,27 @@ class Assembly:
         )
 
 
+class Assembly:
+    """What ptxas made of a kernel."""
+
+    def __init__(self, cubin: Cubin) -> None:
+        self._cubin = cubin
+        self.arch, self.registers = cubin.arch, cubin.registers
+        self.spill_bytes, self.shared_bytes = cubin.spill_bytes, cubin.shared_bytes
+
+    @property
+    def sass(self) -> str:
+        return self._cubin.sass
+
+    def occupancy(self, block: int | Sequence[int], shared: int = 0) -> float:
+        """The share of a multiprocessor's warps that blocks of this shape can fill, with `shared` dynamic bytes."""
+        fit = self._cubin.occupancy(block, shared)
+        return fit.warps / fit.max_warps
+
+    def __repr__(self) -> str:
+        return repr(self._cubin)
+
+
 def _figure(unit: str, text: str) -> int:
     match = re.search(rf"(\d+) {unit}", text)
     return int(match[1]) if match else 0
@@ -90,12 +106,16 @@ def _spills(log: str, entry: str) -> int:
 
 
 def assemble(ptx: str, entry: str, arch: str | None = None) -> Assembly:
+    return Assembly(build_cubin(ptx, entry, arch))
+
+
+def build_cubin(ptx: str, entry: str, arch: str | None) -> Cubin:
     """Assemble for `arch`, by default the PTX's own target. A `CompileError` has a line of the PTX."""
     arch = _own_target(ptx) if arch is None else tools.check_arch(arch)
     product = _assemble(ptx.encode("ascii", "replace"), entry, arch)
     if product.data is None:
         raise _error(product.log, ptx, arch)
-    return Assembly(arch, entry, product.data, product.log)
+    return Cubin(arch, entry, product.data, product.log)
 
 
 def _own_target(ptx: str) -> str:

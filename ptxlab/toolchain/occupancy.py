@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ptxlab.base.errors import BackendError
+from ptxlab.ptx.constants import WARP_SIZE
 
-WARP_SIZE = 32
 MAX_BLOCK_THREADS = 1024
 
 _SCHEDULERS = 4

@@ -13,19 +13,21 @@ from typing import Any
 
 import numpy as np
 
+from ptxlab.base.display import record_of
 from ptxlab.base.errors import ArgumentError, did_you_mean
 from ptxlab.base.info import Param
 from ptxlab.launch.arguments import const_names, entry_params
 from ptxlab.launch.casting import describe
 from ptxlab.launch.expressions import evaluate, free_names, parse_call
 from ptxlab.launch.inputs import Fill, Recipe
-from ptxlab.launch.job import check_timeout
 from ptxlab.launch.plan import finish
 from ptxlab.launch.scope import extent_names
+from ptxlab.launch.shape import check_timeout
 from ptxlab.ptx import table
 from ptxlab.ptx.notation import forms
 from ptxlab.ptx.tree import Instruction, walk
 from ptxlab.ptx.types import TYPES
+from ptxlab.runtime.compiled import CompiledKernel
 from ptxlab.runtime.kernel import Kernel
 from ptxlab.trials.options import Options
 from ptxlab.trials.report import Report, preview
@@ -80,16 +82,16 @@ def check(
         if tolerance is not None and not (isinstance(tolerance, float | numbers.Real) and tolerance >= 0):
             raise ArgumentError(f"{name} is a number, 0 or more, and got {describe(tolerance)}")
     check_timeout(timeout)
-    texts = _Texts(kernel)
+    texts = _Texts(record_of(kernel))
     shape = {name: None if value is None else texts.of(value) for name, value in [("grid", grid), ("block", block)]}
     options = Options(shape["grid"], shape["block"], texts.of(shared), rtol=rtol, atol=atol, timeout=timeout)
     given = texts.by_name(args, "args")
-    consts = {name: given.pop(name) for name in const_names(kernel._info) if name in given}
+    consts = {name: given.pop(name) for name in const_names(record_of(kernel).info) if name in given}
     if consts:
         kernel = kernel.specialize(**{name: evaluate(text, "args", texts.names) for name, text in consts.items()})
     exam = _Exam(kernel, texts.by_name(expect, "expect"), given, texts.by_name(at_most, "at_most"), texts)
-    cases = [(size, seed) for size in _sizes(kernel, sizes, exam.args) for seed in range(seeds)]
-    missing = _instruction_problem(kernel, _patterns(uses), _patterns(avoids))
+    cases = [(size, seed) for size in _sizes(record_of(kernel), sizes, exam.args) for seed in range(seeds)]
+    missing = _instruction_problem(record_of(kernel), _patterns(uses), _patterns(avoids))
     # A wrong result matters more than how it was reached, so it is told first.
     problem = exam.first_problem(cases, options) or missing
     if problem is not None:
@@ -102,9 +104,9 @@ def check(
 class _Texts:
     """Turns formulas into the expressions that a trial takes."""
 
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: CompiledKernel) -> None:
         self.names: dict[str, Any] = {}
-        self._offered = {*kernel._params, "rng"}
+        self._offered = {*kernel.params, "rng"}
 
     def of(self, formula: Formula) -> str:
         if isinstance(formula, str):
@@ -140,14 +142,14 @@ class _Size:
         return math.prod(self.extents.values()) if self.extents else self.length
 
 
-def _sizes(kernel: Kernel, sizes: Sequence[int | Mapping[str, int]], given: Mapping[str, str]) -> list[_Size]:
+def _sizes(kernel: CompiledKernel, sizes: Sequence[int | Mapping[str, int]], given: Mapping[str, str]) -> list[_Size]:
     """Smallest first."""
-    params = entry_params(kernel._info)
+    params = entry_params(kernel.info)
     used = {name for param in params for name in extent_names(param)}
     extents = [p.name for p in params if (p.name in used or p.bounds_index) and p.name not in given]
     open_ended = any(p.kind == "array" and (None in p.extents or not p.extents) for p in params)
     found: dict[object, _Size] = {}
-    for size in _checked_sizes(sizes, const_names(kernel._info)):
+    for size in _checked_sizes(sizes, const_names(kernel.info)):
         for chosen in [dict(size)] if isinstance(size, Mapping) else _spread(size, extents):
             length = max(chosen.values(), default=1) if isinstance(size, Mapping) else size
             found.setdefault((*chosen.items(), length if open_ended else 0), _Size(chosen, length))
@@ -230,13 +232,19 @@ class _Exam:
         expect = tuple(f"{name}=({text})" for name, text in self.expect.items())
         names = {**self.texts.names, "rng": np.random.default_rng(seed)}
         recipe = _Recipe(length=size.length, seed=seed, inputs=self.inputs, outputs=set(self.expect))
-        trial = Trial(self.kernel, replace(options, args=args or None, expect=expect, backend="sim"), names, recipe)
+        trial = Trial(
+            record_of(self.kernel), replace(options, args=args or None, expect=expect, backend="sim"), names, recipe
+        )
         return finish(trial.attempt())
 
     def _errors(self, report: Report) -> list[str]:
         if report.run is None:
             return report.problems()
-        lines = [finding.render(self.kernel._info.source) for finding in report.findings if finding.severity == "error"]
+        lines = [
+            finding.render(record_of(self.kernel).info.source)
+            for finding in report.findings
+            if finding.severity == "error"
+        ]
         for verdict in report.verdicts:
             if not verdict.passed:
                 output = report.outputs[verdict.name]
@@ -250,7 +258,7 @@ class _Exam:
             return []
         setup = report.setup
         assert setup is not None
-        values = [setup.values[param.name] for param in entry_params(self.kernel._info)]
+        values = [setup.values[param.name] for param in entry_params(record_of(self.kernel).info)]
         profile = self.kernel.profile(*values, grid=setup.grid, block=setup.block, shared=setup.shared, timeout=None)
         scalars = {name: v.item() if isinstance(v, np.generic) else v for name, v in setup.values.items()}
         lines = []
@@ -297,8 +305,8 @@ def _patterns(given: str | Sequence[str]) -> list[str]:
     return patterns
 
 
-def _instruction_problem(kernel: Kernel, uses: list[str], avoids: list[str]) -> str | None:
-    bodies = (function.body or [] for function in kernel._module.functions.values())
+def _instruction_problem(kernel: CompiledKernel, uses: list[str], avoids: list[str]) -> str | None:
+    bodies = (function.body or [] for function in kernel.module.functions.values())
     instructions = [each for body in bodies for each in walk(body) if isinstance(each, Instruction)]
 
     def find(pattern: str) -> Instruction | None:
@@ -314,6 +322,6 @@ def _instruction_problem(kernel: Kernel, uses: list[str], avoids: list[str]) -> 
             return f"gives the right result, but must use `{pattern}`, and its PTX has none."
     for pattern in avoids:
         if found := find(pattern):
-            line = kernel._info.source_lines.get(found.line, found.line)
+            line = kernel.info.source_lines.get(found.line, found.line)
             return f"gives the right result, but must do without `{pattern}`, and line {line} has `{found.mnemonic}`."
     return None

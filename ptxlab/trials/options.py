@@ -10,9 +10,8 @@ from dataclasses import dataclass, fields
 from typing import NoReturn
 
 from ptxlab.base.errors import ArgumentError, did_you_mean
+from ptxlab.runtime.backends import BACKENDS
 from ptxlab.toolchain.flags import add_cuda_flags
-
-BACKENDS = ("auto", "gpu", "sim", "both")
 
 
 @dataclass(frozen=True)
@@ -123,7 +122,7 @@ def explain_unknown(words: list[str], parser: argparse.ArgumentParser) -> str:
 
 
 def _flags(parser: argparse.ArgumentParser) -> list[str]:
-    return [flag for action in parser._actions for flag in action.option_strings if flag.startswith("--")]
+    return list(dict.fromkeys(re.findall(r"(?<![\w-])--\w[\w-]*", parser.format_help())))
 
 
 def flags_help() -> str:
@@ -134,14 +133,14 @@ def flags_help() -> str:
 _PASTED = str.maketrans("\xa0\u201c\u201d\u2018\u2019\u2013\u2014\u2212", " \"\"''---")
 
 
-class _Parser(argparse.ArgumentParser):
+class _FlagParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise ArgumentError(message)
 
 
 @functools.cache
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="%%ptxkernel", add_help=False, allow_abbrev=False)
+    parser = _FlagParser(prog="%%ptxkernel", add_help=False, allow_abbrev=False)
     add_run_flags(parser)
     add_compile_flags(parser)
     return parser

@@ -11,9 +11,9 @@ from ptxlab.base.errors import Dim3, Error, Finding, LaunchError
 from ptxlab.launch.casting import element_text
 from ptxlab.launch.expect import Verdict
 from ptxlab.launch.plan import Launch
-from ptxlab.launch.result import BACKEND_NAMES, Run, describe_shape
+from ptxlab.launch.result import BACKEND_NAMES, Execution, describe_shape
 from ptxlab.launch.shape import LaunchShape
-from ptxlab.runtime.kernel import Kernel
+from ptxlab.runtime.compiled import CompiledKernel
 
 _WHOLE = 64
 _EDGE_ITEMS = 4
@@ -64,12 +64,12 @@ class Output:
 class Report:
     """Has a `run`, or an `error`."""
 
-    kernel: Kernel
+    kernel: CompiledKernel
     setup: Setup | None = None
     launch: Launch | None = None  # with the arrays as they were before the run
     backend: str | None = None
     why_not_gpu: str | None = None
-    run: Run | None = None
+    run: Execution | None = None
     error: Error | None = None
     outputs: dict[str, Output] = field(default_factory=dict)
     verdicts: list[Verdict] = field(default_factory=list)
@@ -92,7 +92,7 @@ class Report:
         if self.error is not None and not isinstance(self.error, LaunchError):
             message = str(self.error)
             return [message if message.startswith(("line ", "error: ")) else f"error: {message}"]
-        source = self.kernel._info.source
+        source = self.kernel.info.source
         errors = [finding.render(source) for finding in self.findings if finding.severity == "error"]
         return errors + [_verdict_line(verdict) for verdict in self.verdicts if not verdict.passed]
 
@@ -100,14 +100,14 @@ class Report:
         if self.run is not None:
             passed = all(verdict.passed for verdict in self.verdicts)
             verdict = " | as expected" if passed else " | NOT as expected"
-            return self.run._status() + (verdict if self.verdicts else "")
+            return self.run.status() + (verdict if self.verdicts else "")
         if self.setup is None or self.backend is None or not isinstance(self.error, LaunchError):
             return f"{self.kernel.name} did not run"
         return f"{self.kernel.name} on the {BACKEND_NAMES[self.backend]} | {describe_shape(self.setup.shape)} | stopped"
 
     def text(self) -> str:
-        source = self.kernel._info.source
-        notes = self.run._notes() if self.run else [f"Not on a GPU: {self.why_not_gpu}"] if self.why_not_gpu else []
+        source = self.kernel.info.source
+        notes = self.run.notes() if self.run else [f"Not on a GPU: {self.why_not_gpu}"] if self.why_not_gpu else []
         lines = [
             self.status(),
             *notes,

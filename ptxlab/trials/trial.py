@@ -17,17 +17,17 @@ from ptxlab.base.source import clean
 from ptxlab.frontend import Request
 from ptxlab.launch import expect
 from ptxlab.launch.arguments import Arguments
-from ptxlab.launch.buffers import any_byte, array_of
+from ptxlab.launch.buffers import any_byte, array_of, on_copies
 from ptxlab.launch.choices import Choices, inputs_of, read_args, read_consts
 from ptxlab.launch.dlpack import EXPORT_ERRORS, host_array
 from ptxlab.launch.expressions import Names, evaluate, free_names
 from ptxlab.launch.inputs import Fill, Recipe
-from ptxlab.launch.job import Job
 from ptxlab.launch.plan import Steps
+from ptxlab.launch.result import Run
 from ptxlab.launch.scope import extent_names
 from ptxlab.ptx.types import TYPES, type_name
 from ptxlab.runtime import backends
-from ptxlab.runtime.kernel import Kernel
+from ptxlab.runtime.compiled import CompiledKernel
 from ptxlab.trials.options import Options
 from ptxlab.trials.report import Output, Report, Setup
 
@@ -35,10 +35,10 @@ from ptxlab.trials.report import Output, Report, Setup
 Expected = tuple[str, str, np.ndarray]
 
 
-def compile_cell(source: str | bytes, options: Options, names: Names, folder: Path | None = None) -> Kernel:
+def compile_cell(source: str | bytes, options: Options, names: Names, folder: Path | None = None) -> CompiledKernel:
     """The kernel, with the `const` parameters that `--args` sets. `folder` is that of the source's file."""
     consts = read_consts(options.args, _declared_consts(source), names) if options.args and not options.cuda else {}
-    return Kernel(
+    return CompiledKernel(
         Request(source, options.arch, options.entry, names, consts, options.cuda, folder, options.cuda_options)
     )
 
@@ -53,7 +53,7 @@ def _declared_consts(source: str | bytes) -> list[str]:
 class Trial:
     """Runs a kernel on copies of its inputs, again after each change."""
 
-    def __init__(self, kernel: Kernel, options: Options, names: Names, recipe: Recipe | None = None) -> None:
+    def __init__(self, kernel: CompiledKernel, options: Options, names: Names, recipe: Recipe | None = None) -> None:
         self.kernel = kernel
         self.options = options
         self._first = kernel
@@ -65,7 +65,7 @@ class Trial:
     @property
     def inputs(self) -> list[Param]:
         """The kernel's parameters, and the variables of its module that it uses."""
-        return inputs_of(self.kernel._info, self.kernel._variables)
+        return inputs_of(self.kernel.info, self.kernel.variables)
 
     def set(self, name: str, value: Any) -> None:
         """Override a parameter with a number, an array or a `Fill`; None takes the override away."""
@@ -73,7 +73,7 @@ class Trial:
         if param is None:
             raise ArgumentError(f"`{self.kernel.name}` has no parameter `{name}`")
         if param.kind == "const":
-            self.kernel = self.kernel.specialize(**{name: self._first._params[name].value if value is None else value})
+            self.kernel = self.kernel.specialize({name: self._first.params[name].value if value is None else value})
         self._overrides.pop(name, None)
         if value is None:
             return
@@ -90,7 +90,7 @@ class Trial:
         """Run once, and leave the result on the kernel too."""
         report = yield from self.attempt()
         for kernel in (self._first, report.kernel):
-            kernel.last_run, kernel.outputs = report.run, report.arrays
+            kernel.last_run, kernel.outputs = Run(report.run) if report.run else None, report.arrays
         return report
 
     def attempt(self) -> Steps[Report]:
@@ -103,12 +103,12 @@ class Trial:
         return report
 
     def _choices(self) -> Choices:
-        info, args = self.kernel._info, self.options.args
+        info, args = self.kernel.info, self.options.args
         if args is not None and args not in self._given:
             self._given[args] = read_args(args, info, self.inputs, self._names, to_host)
         names = ChainMap(info.captured, self._names)  # type: ignore[arg-type]
         return Choices(
-            info, self.kernel._entry, self.inputs, names, self._given[args], dict(self._overrides), self._recipe
+            info, self.kernel.entry, self.inputs, names, self._given[args], dict(self._overrides), self._recipe
         )
 
     def _setup(self, choices: Choices) -> Setup:
@@ -121,7 +121,7 @@ class Trial:
                 ("--shared", self.options.shared),
             )
         )
-        shape = self.kernel._rules.choose(grid, block, 0 if shared is None else shared, _arguments(choices).shapes)
+        shape = self.kernel.shape(_arguments(choices), grid, block, 0 if shared is None else shared)
         return Setup(values, {name: choices.origins[name] for name in values}, shape)
 
     def _expected(self, choices: Choices, arguments: Arguments) -> list[Expected]:
@@ -137,34 +137,23 @@ class Trial:
     def _run(self, report: Report) -> Steps[None]:
         options, choices = self.options, self._choices()
         report.setup = self._setup(choices)
-        job = self._job(report.setup, _arguments(choices))
-        expected = self._expected(choices, job.arguments)
-        report.launch = job.launch()
-        report.backend, report.why_not_gpu = backends.choose(options.backend, options.schedule, job.module.target)
-        result = yield from backends.execute(job, options.backend, options.check, options.schedule)
+        arguments, origins = _arguments(choices), report.setup.origins
+        expected = self._expected(choices, arguments)
+        made_up = (param for param in self.kernel.params.values() if origins[param.name] == "made up")
+        tracked = [param.name for param in made_up if param.kind == "array" and self._recipe.marks_gaps(param)]
+        launch = report.launch = on_copies(self.kernel.bind(arguments, report.setup.shape, options.timeout, tracked))
+        report.backend, report.why_not_gpu = backends.choose(options.backend, options.schedule, launch.module.target)
+        result = yield from backends.execute(launch, options.backend, options.check, options.schedule)
         report.run = result.run
-        outputs = _outputs(job, result)
+        outputs = _outputs(arguments, result)
         named = {name for name, _, _ in expected}
         for name, output in outputs.items():
-            if job.arguments.params[name].may_be_written or name in named or output.changed.any():
+            if arguments.params[name].may_be_written or name in named or output.changed.any():
                 report.outputs[name] = output
         for name, label, values in expected:
-            verdict = _judge(job.arguments.params[name], outputs[name], label, values, options)
-            report.verdicts.append(_with_caveat(verdict, job))
+            verdict = _judge(arguments.params[name], outputs[name], label, values, options)
+            report.verdicts.append(_with_caveat(verdict, tracked))
         report.arrays = {name: output.after for name, output in outputs.items()}
-
-    def _job(self, setup: Setup, arguments: Arguments) -> Job:
-        tracked = [
-            name
-            for name, param in self.kernel._params.items()
-            if param.kind == "array" and setup.origins[name] == "made up" and self._recipe.marks_gaps(param)
-        ]
-        job = self.kernel._job(arguments, setup.shape, self.options.timeout, tracked)
-        # Copy whole buffers, so that arguments that overlap in the notebook still do.
-        launch = job.launch()
-        copies = [np.array(buffer.data) for buffer in launch.buffers]
-        arguments.arrays = {pointer.name: array_of(pointer, copies[pointer.buffer]) for pointer in launch.pointers}
-        return job
 
 
 def _arguments(choices: Choices) -> Arguments:
@@ -197,13 +186,13 @@ def _evaluate(text: str, flag: str, choices: Choices) -> Any:
     return evaluate(text, flag, {name: choices[name].copy() for name in arrays}, choices, choices.names)
 
 
-def _outputs(job: Job, result: backends.Result) -> dict[str, Output]:
+def _outputs(arguments: Arguments, result: backends.Result) -> dict[str, Output]:
     outputs = {}
     for pointer in result.launch.pointers:
         before, after = result.launch.buffers[pointer.buffer].data, result.outcome.buffers[pointer.buffer]
         assert isinstance(before, np.ndarray) and after is not None
         written = result.outcome.written.get(pointer.buffer)
-        param = job.arguments.params[pointer.name]
+        param = arguments.params[pointer.name]
         outputs[pointer.name] = Output(
             pointer.name,
             _type_name(param.type if not param.guessed else None, pointer.dtype),
@@ -221,9 +210,9 @@ def _type_name(declared: str | None, dtype: np.dtype) -> str:
     return type_name(dtype)
 
 
-def _with_caveat(verdict: expect.Verdict, job: Job) -> expect.Verdict:
+def _with_caveat(verdict: expect.Verdict, tracked: list[str]) -> expect.Verdict:
     """Made-up arrays that the kernel does not load are zeros, which can let a wrong kernel pass."""
-    unread = [name for name in free_names(verdict.text.partition("=")[2]) if name in job.tracked]
+    unread = [name for name in free_names(verdict.text.partition("=")[2]) if name in tracked]
     if not verdict.passed or not unread:
         return verdict
     return replace(verdict, message=f"{verdict.message}; but `{unread[0]}` is all zeros, as the kernel never reads it")

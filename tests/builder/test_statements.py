@@ -223,7 +223,7 @@ def test_a_helper_takes_annotated_arrays_and_constants():
 
 def test_a_helper_that_reads_the_notebook_s_namesake_of_a_parameter_gets_a_warning():
     source = "def f():\n    return n + m\ndef k(n: s32):\n    n = f()"
-    (warning,) = ptxlab.compile(source, constants={"n": 1, "m": 2})._info.warnings
+    (warning,) = ptxlab.compile(source, constants={"n": 1, "m": 2})._record.info.warnings
     assert (warning.line, "notebook's `n`" in warning.message) == (2, True)
 
 
@@ -250,7 +250,7 @@ def test_names_are_looked_up_in_order():
     out = np.zeros(4, np.int32)
     kernel[1, 1](out)
     assert out.tolist() == [0, 2, 3, 35]
-    assert kernel._info.captured == {"B": 30}
+    assert kernel._record.info.captured == {"B": 30}
 
 
 def test_a_local_assigned_once_from_a_constant_serves_as_an_extent():

@@ -72,7 +72,7 @@ def test_parameters_named_like_pythons_keywords():
     )
     report = run_cell(source, '--cuda --args "in=[1, 2], lambda=3, out=0*in" --expect out=lambda*in')
     assert not report.failed and report.arrays["out"].tolist() == [3, 6]
-    ptxlab.check(report.kernel, {"out": "lambda * in"}, sizes=[3])
+    ptxlab.check(ptxlab.Kernel(report.kernel), {"out": "lambda * in"}, sizes=[3])
 
 
 def test_vector_elements_and_long():

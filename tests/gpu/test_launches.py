@@ -95,7 +95,7 @@ def test_the_gpu_is_the_default(session):
         run = ptxlab.load("examples/saxpy.ptxk").launch(y, x)
         assert (run.backend, run.checked, run.time_ms) == ("gpu", True, 0.25)
         assert np.array_equal(y, 2 * x + 1)
-        assert (gpu.device_name(), gpu.device_arch()) == ("Stand-in GPU", "sm_90")
+        assert (gpu.chosen_device().name, gpu.chosen_device().capability) == ("Stand-in GPU", 90)
 
 
 def test_the_time_is_a_median_and_timing_neither_accumulates_nor_prints(session, machine):

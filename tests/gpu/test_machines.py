@@ -76,7 +76,7 @@ def test_choosing_among_several_gpus(machine, notebook):
     def _():
         os.environ["PTXLAB_DEVICE"] = "1"
         good_launch()
-        assert (gpu.device_name(), gpu.device_arch()) == ("Second", "sm_80")
+        assert (gpu.chosen_device().name, gpu.chosen_device().capability) == ("Second", 80)
         for choice, reason in {"2": "no GPU number 2", "-1": "PTXLAB_DEVICE is '-1'", "cuda:0": "number of a"}.items():
             os.environ["PTXLAB_DEVICE"] = choice
             assert reason in gpu.unavailable()

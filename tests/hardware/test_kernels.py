@@ -22,7 +22,7 @@ def test_example(path, backend):
     assert not report.problems()
     assert report.run.backend == backend and report.run.checked and report.run.time_ms > 0
     assert report.verdicts
-    assert report.run._difference is None, "an expectation allows for rounding; the comparison does not"
+    assert report.run.difference is None, "an expectation allows for rounding; the comparison does not"
 
 
 @pytest.mark.parametrize("first", range(0, 200, 50))
@@ -30,7 +30,7 @@ def test_random_kernels(device, first):
     for seed in range(first, first + 50):
         case = random_kernel(seed)
         kernel, on_gpu, simulated = ptxlab.compile(case.source), case.arguments(), case.arguments()
-        if target_number(kernel._module.target) > device.capability:
+        if target_number(kernel._record.module.target) > device.capability:
             continue
         for backend, arrays in {"gpu": on_gpu, "sim": simulated}.items():
             kernel.launch(*arrays, grid=1, block=THREADS, backend=backend, check=False)

@@ -11,7 +11,7 @@ from ptxlab import gpu
 from ptxlab.cli import doctor
 from ptxlab.gpu.comparison import recipes
 from ptxlab.gpu.comparison.answers import answers, header_for
-from ptxlab.gpu.comparison.forms import Batch, all_forms
+from ptxlab.gpu.comparison.forms import FormBatch, all_forms
 from ptxlab.gpu.comparison.survey import survey
 from ptxlab.gpu.job import DeviceInfo
 from tests.support.cuda_tools import EXAMPLES, ROOT
@@ -88,7 +88,7 @@ def test_every_opcode_with_a_result_notices_a_wrong_one(machine, notebook):
 def test_the_forms_do_not_race_with_their_neighbours():
     """The stand-in would not show it, and a real GPU would seem to be wrong."""
     forms = [form for form in sample() if form.opcode in recipes._RECIPES]
-    batch = Batch.of(forms[::3] + forms[1::3] + forms[2::3], recipes.write, 90, (9, 0))
+    batch = FormBatch.of(forms[::3] + forms[1::3] + forms[2::3], recipes.write, 90, (9, 0))
     kernel = ptxlab.compile(batch.ptx)
     runs = []
 

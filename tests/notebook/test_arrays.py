@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis.extra import numpy as hnp
 
-from ptxlab.notebook.arrays import UNWRITTEN, WRONG, Arrays
+from ptxlab.notebook.arrays import UNWRITTEN, WRONG, ArrayPages
 from ptxlab.trials.report import Output
 
 
 def shown(after, **masks):
-    arrays, before = Arrays(), np.zeros_like(after)
+    arrays, before = ArrayPages(), np.zeros_like(after)
     [described] = arrays.describe({"y": Output("y", "t", before, after, np.ones(after.shape, bool), **masks)})
     return arrays, described
 

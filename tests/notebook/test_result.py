@@ -1,8 +1,10 @@
+from types import SimpleNamespace
+
 import pytest
 
 import ptxlab
 from ptxlab import gpu
-from ptxlab.launch.result import Run
+from ptxlab.launch.result import Execution
 from ptxlab.launch.shape import LaunchShape
 from ptxlab.notebook.code import describe_code
 from ptxlab.notebook.highlight import text_of
@@ -21,23 +23,23 @@ SCOPED = """.entry k() {
 
 
 def run_on(backend, **fields):
-    info = ptxlab.compile("def k():\n    pass")._info
-    return describe_run(Run(backend, info, LaunchShape((2, 1, 1), (8, 4, 1), 0), **fields))
+    info = ptxlab.compile("def k():\n    pass")._record.info
+    return describe_run(Execution(backend, info, LaunchShape((2, 1, 1), (8, 4, 1), 0), **fields))
 
 
 @pytest.fixture
 def device(monkeypatch):
-    monkeypatch.setattr(gpu, "device_name", lambda: "T4")
+    monkeypatch.setattr(gpu, "chosen_device", lambda: SimpleNamespace(name="T4"))
 
 
 def test_a_gpu_run_shows_its_time_and_bandwidth(device):
-    texts = [fact["text"] for fact in run_on("gpu", time_ms=0.05, _bytes_moved=12_000_000)["facts"]]
+    texts = [fact["text"] for fact in run_on("gpu", time_ms=0.05, bytes_moved=12_000_000)["facts"]]
     assert texts == ["GPU (T4)", "grid 2, block 8\u00d74", "50.0 \u00b5s", "240.0 GB/s", "not checked"]
 
 
 def test_both_back_ends_agree_or_show_the_first_difference(device):
     assert run_on("both")["facts"][-1]["text"] == "they agree"
-    result = run_on("both", _difference="first at y[3]")
+    result = run_on("both", difference="first at y[3]")
     assert result["facts"][-1]["text"] == "they differ" and result["messages"][0]["text"] == "first at y[3]"
 
 
@@ -54,7 +56,7 @@ def test_a_flood_of_printing_is_cut_and_says_so():
     ],
 )
 def test_a_heading_has_the_number_of_its_source_line(source, cuda):
-    rows = describe_code(ptxlab.compile(source, cuda=cuda))["rows"]
+    rows = describe_code(ptxlab.compile(source, cuda=cuda)._record)["rows"]
     headings = {row["source"]: text_of(row["tokens"]).strip("/ ") for row in rows if row.get("heading")}
     assert [headings[3], headings[4]] == [line.strip() for line in source.split("\n")[2:4]]
     assert not any(".loc" in text_of(row["tokens"]) for row in rows)
@@ -62,7 +64,7 @@ def test_a_heading_has_the_number_of_its_source_line(source, cuda):
 
 def test_hand_written_ptx_keeps_its_lines_and_tells_scoped_registers_apart():
     kernel = ptxlab.compile(SCOPED)
-    code = describe_code(kernel)
+    code = describe_code(kernel._record)
     header, *rows = code["rows"]
     assert header["line"] is None and text_of(header["tokens"]).startswith(".version")
     assert [(row["line"], text_of(row["tokens"])) for row in rows] == list(enumerate(SCOPED.split("\n"), 1))

@@ -74,7 +74,7 @@ def test_an_unknown_opcode_behind_a_mistake_that_only_ptxas_sees():
 def test_a_form_that_only_ptxas_knows_is_left_to_a_gpu():
     text = module("add.u8x4 %b, %b, %b;", "9.3", "sm_120a")
     assert_assembles(text, "sm_120a")
-    (warning,) = ptxlab.compile(text)._info.warnings
+    (warning,) = ptxlab.compile(text)._record.info.warnings
     assert "ptxas takes it" in warning.message
 
 
@@ -82,7 +82,7 @@ def test_without_ptxas_nothing_is_promised(monkeypatch):
     for finder in ("find_program", "load_library"):
         monkeypatch.setattr(tools, finder, lambda name: None)
     text = module("shflbfly.b32 %r1, %r2, 1, 31;")
-    (warning,) = ptxlab.compile(text)._info.warnings
+    (warning,) = ptxlab.compile(text)._record.info.warnings
     assert "not an instruction that ptxlab knows" in warning.message and "`shfl.bfly`" in warning.message
     with pytest.raises(ptxlab.BackendError, match="unknown") as caught:
         simulate(text)
@@ -179,3 +179,13 @@ def test_map_f64_to_f32_leaves_doubles_whole_as_ptxas_does():
     kernel.launch(y, grid=1, block=1, backend="sim")
     assert y[1] == 1 + 1e-12 and "DADD" in kernel.assemble("sm_80").sass
     assert "before sm_13" in rejection(module(target="sm_80, map_f64_to_f32")).message
+
+
+def test_a_fence_that_only_ptxas_13_0_takes_is_a_warning():
+    (warning,) = ptxlab.compile(module("fence.acquire.gpu;"))._record.info.warnings
+    assert warning.line == LINE and "sm_90" in warning.message
+
+
+def test_the_builders_asm_is_judged_too():
+    with pytest.raises(ptxlab.CompileError, match=r"line 2: .*no instruction `frobnicate`"):
+        ptxlab.compile('def k():\n    asm("frobnicate.b32;")')

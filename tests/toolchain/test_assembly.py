@@ -32,7 +32,7 @@ TINY = ".version 7.0\n.target sm_80\n.address_size 64\n.visible .entry k()\n{\n 
 @pytest.fixture(scope="module")
 def ptx():
     # At a version that the toolkit's ptxas knows, whichever NVRTC wrote it.
-    return re.sub(r"\.version \S+", ".version 8.7", compile_cuda(SOURCE))
+    return re.sub(r"\.version \S+", ".version 8.7", compile_cuda(SOURCE).ptx)
 
 
 def hide(monkeypatch, *names):
@@ -63,14 +63,14 @@ def test_spills(ptx, assembler):
     assembly = assemble(ptx, "crowded", "sm_80")
     assert (assembly.registers, assembly.shared_bytes) == (64, 0)
     assert 100 < assembly.spill_bytes <= 400
-    assert (assembly.occupancy((32, 32)), assembly._occupancy(1024).limit) == (0.5, "registers")
+    assert (assembly.occupancy((32, 32)), assembly._cubin.occupancy(1024).limit) == (0.5, "registers")
 
 
 def test_sass_is_tied_to_ptx_lines(ptx, assembler):
     assembly = assemble(ptx, "tiled", "sm_80")
     lines = ptx.split("\n")
     for opcode, origin in {"BAR.SYNC": "bar.sync", "STG": "st.global", "STS": "st.shared"}.items():
-        found = [line for line in assembly._instructions if opcode in line.text]
+        found = [line for line in assembly._cubin.instructions if opcode in line.text]
         assert len(found) == (2 if opcode == "STS" else 1), "only this entry's code is listed"
         assert all(origin in lines[line.ptx_line - 1] for line in found)
     assert re.search(r"FMUL .*// PTX line \d+", assembly.sass), "the callee is listed too"

@@ -100,7 +100,7 @@ def test_the_notebooks_arrays_are_cast_and_never_changed():
     report = finish(cell.steps())
     assert y.tolist() == [1] * 4
     assert cell.kernel.outputs["y"].tolist() == [1, 4, 7, 10] and cell.kernel.outputs["x"].dtype == np.float32
-    assert cell.kernel.last_run is report.run
+    assert cell.kernel.last_run.findings is report.run.findings
     assert list(report.outputs) == ["y"] and report.outputs["y"].changed.tolist() == [False, True, True, True]
 
 

@@ -69,6 +69,20 @@ class Session:
             yield from self.replay.watch(trace, *self.replay.span(block))
         self._adopt(trace)
 
+    def __repr__(self) -> str:
+        head = f"Debugger of {self.launch.info.name}: block {self.block}, warp {self.warp}"
+        line = self.lines.get(self.ptx_line or 0)
+        if line is None or self.ptx_line is None:
+            return f"{head}, {'has left the kernel' if self.step else 'never starts'}"
+        source, ptx = self.launch.info.source.split("\n"), self.launch.ptx.split("\n")
+        lines = [
+            f"{head}, after {self.step:,} of its {self.trace.issued:,} instructions",
+            f"  line {line}: {source[line - 1].strip()}",
+            f"  PTX line {self.ptx_line}: {' '.join(ptx[self.ptx_line - 1].split())}",
+            f"  lanes: {''.join('#' if each else '.' for each in self.active)}",
+        ]
+        return "\n".join(lines)
+
     def move(self, step: int) -> None:
         """To just before a step of the warp, or to the end of the launch once the warp has none left."""
         step = max(0, min(step, self.trace.issued))

@@ -13,7 +13,7 @@ import numpy as np
 from ptxlab.base.errors import BackendError, Error
 from ptxlab.gpu.comparison import edges, recipes
 from ptxlab.gpu.comparison.edges import CELL, FLOATS, THREADS
-from ptxlab.gpu.comparison.forms import Batch, Case, Form
+from ptxlab.gpu.comparison.forms import Case, Form, FormBatch
 from ptxlab.gpu.faults import newest_ptx
 from ptxlab.gpu.job import DeviceInfo
 from ptxlab.ptx.header import TARGETS, Version, target_number
@@ -61,7 +61,7 @@ def answers(
         some, is_late = pending.pop(), time.monotonic() > deadline
         if is_late:
             pending.clear()
-        batch, simulated = Batch.of(some, recipes.write, capability, version), None
+        batch, simulated = FormBatch.of(some, recipes.write, capability, version), None
         try:
             kernel = compile(batch.ptx)
             simulated = batch.run(kernel, "sim")

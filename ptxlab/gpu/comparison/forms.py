@@ -195,14 +195,16 @@ def operand(slot: Slot, registers: list[str]) -> str:
 
 
 @dataclass
-class Batch:
+class FormBatch:
     ptx: str
     cases: list[Case]
     inputs: np.ndarray
     columns: int
 
     @classmethod
-    def of(cls, forms: list[Form], recipe: Callable[[Writer, Form], None], capability: int, version: Version) -> Batch:
+    def of(
+        cls, forms: list[Form], recipe: Callable[[Writer, Form], None], capability: int, version: Version
+    ) -> FormBatch:
         writer = Writer()
         for form in forms:
             writer.cases.append(Case(form))

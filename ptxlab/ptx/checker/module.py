@@ -202,7 +202,13 @@ class _Checker:
     def _need_one_of(self, instruction: Instruction, signatures: list[Signature]) -> None:
         reachable = [each for each in signatures if each.target <= self._target_number]
         easiest = min(reachable, key=lambda each: each.version) if reachable else signatures[0]
-        self._need(instruction.mnemonic, easiest.target, easiest.version)
+        try:
+            self._need(instruction.mnemonic, easiest.target, easiest.version)
+        except Mistake as mistake:
+            if not re.fullmatch(r"fence\.(acquire|release)\.\w+", instruction.mnemonic):
+                raise
+            self._need(instruction.mnemonic, 70, (6, 0))
+            self._warn(instruction, f"{mistake}: ptxas 13.0 takes it all the same, and later ones do not")
         is_unsynchronised = instruction.opcode in ("shfl", "vote") and "sync" not in instruction.modifiers
         if is_unsynchronised and header.target_number(self.module.target) >= 70 and self.module.version >= (6, 4):
             fix = f"write `{instruction.opcode}.sync`, with a mask of lanes as its last operand"

@@ -51,7 +51,7 @@ def example_report(name):
 
 
 def state(debugger):
-    session = debugger.session
+    session = debugger._record
     registers = {name: debugger[name] for name in session.lanes.frame.routine.body.registers}
     return (
         (debugger.line, debugger.ptx_line, debugger.active.tolist()),
@@ -270,7 +270,7 @@ def walked(name, schedule):
     launch = example_report(name).launch
     d, states = debug(launch, schedule), []
     d.select(block=1)
-    while len(states) <= min(d.session.trace.issued, 220):
+    while len(states) <= min(d._record.trace.issued, 220):
         states.append(state(d))
         d.step()
     fresh = debug(launch, schedule)
@@ -286,7 +286,7 @@ def walked(name, schedule):
 def test_back_then_forward_is_as_never_going_back(case, places):
     d, states = walked(*case)
     for place in (each % len(states) for each in places):
-        distance = place - d.session.step
+        distance = place - d._record.step
         d.step(distance) if distance > 0 else d.back(-distance)
         assert state(d) == states[place]
 
@@ -297,7 +297,7 @@ def test_snapshots_stay_within_their_budget_and_restore_exactly(monkeypatch):
     monkeypatch.setattr(replay, "_WORK_PER_SNAPSHOT", 0)
     a, b = np.random.default_rng(0).integers(0, 9, (2, 64, 64)).astype(np.float32)
     d = example("matmul").debug(np.zeros_like(a), a, b, block=(16, 16))
-    kept = d.session.replay._snapshots._kept
+    kept = d._record.replay._snapshots._kept
     assert 2 < len(kept) < 20 and sum(each.size for each in kept) <= 4 << 20
     for t in (48, 0, 32, 16):
         d.select(block=(1, 2), warp=0)
