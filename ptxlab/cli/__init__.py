@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import io
 import os
+import re
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TextIO
 
 import ptxlab
 from ptxlab.base.errors import ArgumentError, Error
@@ -21,15 +24,37 @@ from ptxlab.trials.trial import Trial, compile_cell
 
 SUCCESS, FAILURE, WRONG_USAGE, INTERRUPTED = 0, 1, 2, 130
 
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+class _PlainText(io.TextIOBase):
+    """Source text and file names are quoted, and a terminal would obey the escapes in them."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self.flush, self.fileno = stream.flush, stream.fileno  # type: ignore[method-assign]
+
+    def write(self, text: str) -> int:
+        self._stream.write(_CONTROLS.sub(lambda control: ascii(control[0])[1:-1], text))
+        return len(text)
+
+    def close(self) -> None:
+        """The stream is not ours to close."""
+
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # source lines are quoted, whatever the console's code page
+    with contextlib.redirect_stdout(_PlainText(sys.stdout)), contextlib.redirect_stderr(_PlainText(sys.stderr)):
+        return _main(argv)
+
+
+def _main(argv: Sequence[str] | None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     end = words.index("--") if words[:1] == ["lab"] and "--" in words else len(words)
     arguments, unknown = _parser().parse_known_args(words[:end], argparse.Namespace(for_jupyter=words[end + 1 :]))
     if unknown:
         arguments.parser.error(explain_unknown(unknown, arguments.parser))
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # source lines are quoted, whatever the console's code page
     try:
         status = arguments.command(arguments)
         sys.stdout.flush()

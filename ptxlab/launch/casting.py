@@ -12,6 +12,8 @@ from ptxlab.base.errors import ArgumentError
 from ptxlab.base.info import Param
 from ptxlab.ptx.types import TYPES, Type
 
+MAX_BYTES = 1 << 30  # of an array that is made up
+
 
 def is_float(dtype: np.dtype) -> bool:
     return dtype.kind == "f" or dtype.name == "bfloat16"
@@ -25,6 +27,18 @@ def is_bits(type_: Type) -> bool:
 def spell(dtype: np.dtype) -> str:
     """The dtype as one writes it in Python."""
     return "ml_dtypes.bfloat16" if dtype.name == "bfloat16" else f"np.{dtype.name}"
+
+
+def number_text(value: int) -> str:
+    """Python refuses to print a number of over 4,300 digits, and nobody would read one of 80."""
+    return describe(value) if value.bit_length() > 256 else f"{value:,}"
+
+
+def as_array(name: str, value: Any) -> np.ndarray:
+    """A `range` takes no memory until NumPy spells it out."""
+    if isinstance(value, range) and value[MAX_BYTES // 8 :]:
+        raise ArgumentError(f"{name} is a range of over {MAX_BYTES // 8:,} numbers, which is the limit; shorten it")
+    return np.asarray(value)
 
 
 def describe(value: object) -> str:
@@ -51,7 +65,7 @@ def cast_scalar(param: Param, value: Any) -> np.generic:
 def cast_array(param: Param, value: Any) -> np.ndarray:
     """`value` as an array that suits the parameter; the same memory if it already does."""
     try:
-        array = np.asarray(value)
+        array = as_array(f"`{param.name}`", value)
     except (ValueError, TypeError, RuntimeError) as error:
         raise ArgumentError(f"`{param.name}` got {describe(value)}, which is not an array: {error}") from None
     chosen = hasattr(value, "dtype")

@@ -17,7 +17,7 @@ from ptxlab.launch import structs
 from ptxlab.launch.arguments import cast_value, const_names, count_message, entry_params, takes_array, variable_param
 from ptxlab.launch.casting import cast_array, cast_scalar
 from ptxlab.launch.expressions import Names, evaluate, free_names, parse_call
-from ptxlab.launch.inputs import DEFAULT_EXTENT, Fill, Recipe, refit
+from ptxlab.launch.inputs import DEFAULT_EXTENT, MAX_AXES, Fill, Recipe, refit
 from ptxlab.launch.scope import Bindings, CycleError, Shape, extent_names, fits
 from ptxlab.launch.shape import element_shape
 from ptxlab.launch.structs import Packed
@@ -106,6 +106,11 @@ def _by_name(pairs: list[tuple[str, Any]], info: KernelInfo, known: list[str]) -
     return given
 
 
+def _require_few_axes(param: Param, axes: int) -> None:
+    if axes > MAX_AXES:
+        raise ArgumentError(f"`{param.name}` has {axes} axes, and the limit is {MAX_AXES}; merge some of them")
+
+
 def _member_array(param: Param, value: Any) -> np.ndarray | None:
     return cast_array(param, value) if isinstance(value, list) or np.ndim(value) > 0 else None
 
@@ -137,7 +142,9 @@ class Choices(Bindings):
             is_array = np.ndim(self._supplied(param)) > 0 or (param.kind == "array" and param.type is not None)
         else:
             is_array = param.kind == "array" and not self._needs_no_value(param)
+        _require_few_axes(param, len(param.extents))
         value, self.origins[param.name] = self._array(param) if is_array else self._scalar(param)
+        _require_few_axes(param, getattr(value, "ndim", 0))
         return value
 
     def _needs_no_value(self, param: Param) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ptxlab.base.errors import ArgumentError, did_you_mean
 from ptxlab.base.info import Param
-from ptxlab.launch.casting import describe, element_name, element_text, is_bits, is_float, with_exact_integers
+from ptxlab.launch.casting import as_array, describe, element_name, element_text, is_bits, is_float, with_exact_integers
 from ptxlab.launch.expressions import parse_call
 from ptxlab.ptx.types import TYPES
 
@@ -53,7 +53,7 @@ def parse_expectations(texts: tuple[str, ...], arrays: list[str]) -> list[tuple[
 def shape_expected(param: Param, value: Any, array: np.ndarray, what: str) -> np.ndarray:
     """`value`, broadcast to the shape of `array`."""
     try:
-        expected = with_exact_integers(value, np.asarray(value))
+        expected = with_exact_integers(value, as_array(what, value))
     except ValueError:
         raise ArgumentError(f"{what} gives {describe(value)}, which is not an array") from None
     huge_ints = expected.dtype == object and all(isinstance(n, int) and abs(n) < 2**1023 for n in expected.flat)

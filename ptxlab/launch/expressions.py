@@ -29,11 +29,30 @@ _ALWAYS: dict[str, object] = {**TYPES, "np": np, "cdiv": cdiv, "inf": math.inf, 
 _KEYWORDS = ("as", "def", "del", "from", "global", "in", "is", "lambda", "pass", "with", "yield")
 _MARK = "_keyword_"
 
+MAX_BITS = 4096  # of a power or a shift, which Python would work on for gigabytes
+
+
+def _grown(base: Any, exponent: Any, is_shift: bool) -> Any:
+    if isinstance(base, int) and isinstance(exponent, int) and base:
+        bits = exponent if is_shift else exponent * (abs(base).bit_length() - 1)
+        if bits > MAX_BITS:
+            raise OverflowError(f"the number has over {MAX_BITS:,} bits, which is the limit")
+    return base << exponent if is_shift else base**exponent
+
+
+class _GuardGrowth(ast.NodeTransformer):
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        self.generic_visit(node)
+        if not isinstance(node.op, ast.LShift | ast.Pow):
+            return node
+        operands = [node.left, node.right, ast.Constant(isinstance(node.op, ast.LShift))]
+        return ast.Call(ast.Name(_grown.__name__, ast.Load()), operands, [])
+
 
 def evaluate(text: str, what: str, *scopes: Names) -> Any:
     """The value of `text`. A name comes from the first scope that has it; `what` names the text in errors."""
     code, names = _compile(text, what)
-    known = {}
+    known: dict[str, Any] = {_grown.__name__: _grown}
     for name in names:
         for scope in (*scopes, _ALWAYS):
             if name in scope:
@@ -91,12 +110,13 @@ def _parse_keywords_as_names(code: str) -> ast.Expression:
 @functools.lru_cache(maxsize=1024)
 def _compile(text: str, what: str) -> tuple[CodeType, tuple[str, ...]]:
     tree = _parse(text.strip(), text, what)
+    nodes = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
     try:
-        code = compile(tree, what, "eval")
+        code = compile(ast.fix_missing_locations(_GuardGrowth().visit(tree)), what, "eval")
     except (SyntaxError, RecursionError) as error:
         raise ArgumentError(f"{what}: `{text}` is not valid Python ({error})") from None
     looked_up = _global_names(code)  # has attributes too, but not a comprehension's own variables
-    names = (node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and node.id in looked_up)
+    names = (node.id for node in nodes if node.id in looked_up)
     return code, tuple(dict.fromkeys(names))
 
 

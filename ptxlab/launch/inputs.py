@@ -10,11 +10,12 @@ import numpy as np
 
 from ptxlab.base.errors import ArgumentError
 from ptxlab.base.info import Param
+from ptxlab.launch.casting import MAX_BYTES
 from ptxlab.ptx.types import TYPES
 
 FILLS = ("zeros", "ones", "ramp", "random")
 DEFAULT_EXTENT = 64
-MAX_BYTES = 1 << 30
+MAX_AXES = 32  # many of NumPy's functions take no more
 
 _PARTS = {"f16x2": "f16", "bf16x2": "bf16", "u16x2": "u16", "s16x2": "s16", "tf32": "f32", "b128": "u64"}
 
@@ -83,6 +84,6 @@ def require_small(name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
     size = math.prod(max(1, extent) for extent in shape) * dtype.itemsize
     if size > MAX_BYTES:
         raise ArgumentError(
-            f"`{name}` would have shape {shape} and take {size / 2**30:,.1f} GiB, and a made-up array may take "
-            f"{MAX_BYTES >> 30} GiB; use smaller extents, or pass your own array"
+            f"`{name}` would have shape {shape} and take {min(size, 2**1000) / 2**30:,.1f} GiB, and a made-up array "
+            f"may take {MAX_BYTES >> 30} GiB; use smaller extents, or pass your own array"
         )

@@ -11,7 +11,7 @@ import numpy as np
 
 from ptxlab.base.errors import ArgumentError
 from ptxlab.base.info import Param
-from ptxlab.launch.casting import is_float
+from ptxlab.launch.casting import is_float, number_text
 from ptxlab.launch.expressions import Names, evaluate, free_names
 
 Shape = tuple[int, ...]
@@ -73,8 +73,12 @@ class Bindings(Mapping[str, Any]):
 
     def _extent(self, param: Param, text: str) -> int:
         extent = int(text) if text.isdecimal() else self[text] if text in self else evaluate(text, "an extent", self)
-        if not isinstance(extent, numbers.Integral) or extent < 0:
-            raise ArgumentError(f"`{param.name}` is declared {declaration(param)}, and `{text}` cannot be {extent}")
+        if not isinstance(extent, numbers.Integral) or not 0 <= int(extent) < 2**63:
+            extent = number_text(extent) if isinstance(extent, int) else extent
+            raise ArgumentError(
+                f"`{param.name}` is declared {declaration(param)}, and `{text}` cannot be {extent}; "
+                "an extent is from 0 to 2^63 - 1"
+            )
         return int(extent)
 
     def solve(self, name: str, shapes: Iterable[tuple[Param, Shape]]) -> int | None:

@@ -14,7 +14,7 @@ import numpy as np
 
 from ptxlab.base.errors import ArgumentError, CompileError, Dim3
 from ptxlab.base.info import Param
-from ptxlab.launch.casting import describe
+from ptxlab.launch.casting import describe, number_text
 from ptxlab.launch.expressions import cdiv
 from ptxlab.ptx import flow
 from ptxlab.ptx.layout import size_of
@@ -131,7 +131,9 @@ class ShapeRules:
             raise ArgumentError(f"shared is a number of bytes, 0 or more, and got {describe(value)}")
         if shared and shared + self._static_shared > MAX_SHARED:
             static = f" beside the kernel's own {self._static_shared:,}" if self._static_shared else ""
-            raise ArgumentError(f"shared is {shared:,} bytes{static}, and no GPU gives a block over {MAX_SHARED:,}")
+            raise ArgumentError(
+                f"shared is {number_text(shared)} bytes{static}, and no GPU gives a block over {MAX_SHARED:,}"
+            )
         return shared
 
     def _directive(self, name: str) -> Dim3 | None:
@@ -179,5 +181,5 @@ def _dim3(what: str, value: Any, limits: Dim3) -> Dim3:
         raise ArgumentError(f"{what} is an int or up to three, such as (16, 16), and got {describe(value)}{hint}")
     for axis, size, limit in zip("xyz", (x, y, z), limits, strict=True):
         if not 1 <= size <= limit:
-            raise ArgumentError(f"{what}.{axis} is {size}, and CUDA allows 1 to {limit}")
+            raise ArgumentError(f"{what}.{axis} is {number_text(size).replace(',', '')}, and CUDA allows 1 to {limit}")
     return (x, y, z)

@@ -12,6 +12,7 @@ from itertools import accumulate, islice
 from ptxlab.base.errors import CompileError
 
 MAX_CHARACTERS = 16 * 2**20
+MAX_STATEMENTS = 500_000
 MAX_NESTING = 100
 
 RESERVED_NAMES = frozenset({"WARP_SZ", "_", "function_name", "inlined_at"})
@@ -56,6 +57,8 @@ def without_comments(text: str) -> str:
 def refuse_if_too_long(text: str) -> None:
     if len(text) > MAX_CHARACTERS:
         raise CompileError(f"this PTX has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}")
+    if (statements := text.count(";")) > MAX_STATEMENTS:
+        raise CompileError(f"this PTX has {statements:,} statements, and the limit is {MAX_STATEMENTS:,}")
 
 
 class Tokens:

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 import ptxlab
 from ptxlab import ArgumentError, sim
+from ptxlab.launch import buffers
 from tests.support.kernels import COPY, ENDLESS, RACY, SHIFT, example
 
 SAXPY = example("saxpy")
@@ -220,3 +221,16 @@ def test_a_race_warns_at_the_callers_line_unless_checks_are_off():
         assert caught[0].filename == __file__
     run = kernel.launch(*args, check=False)
     assert (run.checked, run.findings) == (False, [])
+
+
+def test_an_interrupt_while_results_are_copied_in_leaves_all_of_them(monkeypatch):
+    def interrupted_halfway(changes):
+        monkeypatch.undo()
+        buffers._assign(changes[:1])
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(buffers, "_assign", interrupted_halfway)
+    x, y = np.zeros(1, np.int32), np.zeros(1, np.int32)
+    with pytest.raises(KeyboardInterrupt):
+        ptxlab.compile("def k(x: s32[1], y: s32[1]):\n    x[0], y[0] = 1, 2").launch(x, y)
+    assert (x[0], y[0]) == (1, 2)
