@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ptxlab.analysis.debugger.breakpoints import Breakpoint, run_to
 from ptxlab.analysis.debugger.conditions import Condition
 from ptxlab.analysis.debugger.session import Session
 from ptxlab.analysis.debugger.why import Why
@@ -78,7 +79,7 @@ class Debugging:
             case "select":
                 yield from _select(session, given["block"], given["warp"])
             case "run":
-                yield from _run(session, given["by"], given["breakpoints"])
+                return (yield from _run(session, given["by"], given["breakpoints"]))
             case "finding" if given["index"] < len(self._findings):
                 finding = self._findings[given["index"]]
                 return {"lane": (yield from session.visit_finding(finding)), "note": finding.message}
@@ -86,6 +87,9 @@ class Debugging:
                 time = session.replay.end if given["atEnd"] else session.time
                 self._why = yield from session.why(given["array"], (given["index"],), time)
                 return {"why": moments.describe_why(self._why), **(yield from self._visit(session, 0))}
+            case "whyHeld":
+                self._why = yield from session.why_held(given["name"], given["lane"])
+                return {"why": moments.describe_why(self._why)}
             case "link":
                 return (yield from self._visit(session, given["index"]))
         return {}
@@ -124,21 +128,15 @@ def _select(session: Session, block: int, warp: int) -> Steps[None]:
     return session.select(max(0, min(block, setup.grid_size - 1)), max(0, min(warp, last_warp)))
 
 
-def _run(session: Session, direction: int, breakpoints: list[Json]) -> Steps[None]:
+def _run(session: Session, direction: int, breakpoints: list[Json]) -> Steps[Json]:
     """To the nearest breakpoint ahead or behind whose condition holds, or else to that end of the warp's life."""
-    trace = session.trace
-    conditions = [Condition(each["when"], session.arrays) if each["when"].strip() else None for each in breakpoints]
-    hits = [
-        session.starts_of(each["line"])
-        if each["isSource"]
-        else trace.steps_through(op.line == each["line"] for _, op in trace.sites)
+    is_cuda = session.launch.info.language == "cuda"
+    points = [
+        Breakpoint(each["line"], each["isSource"], Condition(each["when"], is_cuda) if each["when"].strip() else None)
         for each in breakpoints
     ]
-    found: list[int] = []
-    for steps, condition in zip(hits, conditions, strict=True):
-        ahead = steps[steps > session.step] if direction > 0 else steps[steps < session.step][::-1]
-        if found:
-            ahead = ahead[(ahead - found[-1]) * direction < 0]
-        if (step := (yield from session.search(ahead, condition))) is not None:
-            found.append(step)
-    session.move(found[-1] if found else trace.issued * (direction > 0))
+    hit = yield from run_to(session, points, direction)
+    if hit is None:
+        session.move(session.trace.issued * (direction > 0))
+        return {"note": "The condition holds in no thread on the way here."} if any(p.condition for p in points) else {}
+    return {} if hit.lane is None else {"lane": hit.lane}

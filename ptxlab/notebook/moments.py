@@ -94,10 +94,10 @@ def _row(name: str, variable: str, values: np.ma.MaskedArray) -> Json:
 
 
 def touched_element(session: Session, lane: int) -> tuple[str, int] | None:
-    """The array and the flat index that a lane is about to load or store, where the source shows them."""
+    """The array and the flat index that a lane is about to load or store."""
     lanes, element = session.lanes, session.launch.info.accesses.get(session.ptx_line or 0)
     if element is None or element.array not in session.arrays.by_name:
-        return None
+        return session.next_access(lane)
     array = session.arrays[element.array]
     indices = [
         each if isinstance(each, int) else lanes.register(lanes.frame, each.register, TYPES[each.type]).data[lane]

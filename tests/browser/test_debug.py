@@ -128,3 +128,24 @@ def test_a_debugger_and_a_profile_display_themselves(notebook):
     cell = notebook.run(f"neighbours.profile({arguments})")
     expect(cell.get_by_role("button", name="divergent branches").locator("b")).to_have_text("1")
     expect(cell.locator(".ptx-request")).to_be_visible()
+
+
+def test_a_condition_finds_its_thread_and_a_variable_says_why(notebook):
+    card = notebook.card(NEIGHBOURS.format(flags="--debug"))
+    card.locator('[data-pane="debug-ptx"] .ptx-row', has_text="part[tid.x] = x[tid.x]").click()
+    condition = card.get_by_label(re.compile("Condition at"))
+    condition.fill("tid.x == 45")
+    condition.press("Enter")
+    expect(card.locator(".ptx-thread")).to_have_text("Lane 13 is thread 45: active.")
+    for _ in range(3):
+        card.get_by_role("button", name="Step a source line").click()
+    card.get_by_role("button", name="Why is other 130 in lane 13?").click()
+    expect(card.locator(".ptx-why-summary")).to_contain_text("other = 130 was written by thread 45")
+    expect(card.locator(".ptx-link").last).to_contain_text("130 from x[13]")
+
+
+def test_a_cuda_finding_opens_its_own_array(notebook):
+    source = "__global__ void k(float *y, const float *x) { y[threadIdx.x] = x[threadIdx.x + 1]; }"
+    card = notebook.card(f"%%ptxkernel --cuda --allow-errors\n{source}")
+    card.get_by_role("button", name="Debug this finding").click()
+    expect(card.locator(".ptx-memory .ptx-detail")).to_contain_text("x[63] = ")

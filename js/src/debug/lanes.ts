@@ -15,10 +15,12 @@ export class LaneTable {
   private width = 0;
   private redraw = () => {};
 
-  constructor(choose: (lane: number) => void) {
+  constructor(choose: (lane: number) => void, explain: (name: string) => void) {
     this.element.addEventListener("click", (event) => {
       const cell = (event.target as Element).closest<HTMLElement>("[data-lane]");
       if (cell) choose(Number(cell.dataset.lane));
+      const asked = (event.target as Element).closest<HTMLElement>("[data-why]")?.dataset.why;
+      if (asked) explain(asked);
     });
     new ResizeObserver(() => {
       if (widthInEms(this.element) !== this.width) requestAnimationFrame(this.redraw);
@@ -81,11 +83,13 @@ export class LaneTable {
 
 function drawRow(row: LaneRow, texts: string[], chosen: number, state: (lane: number) => string): HTMLElement {
   const name = span(row.name.startsWith("%") ? "ptx-t-r" : "ptx-variable", row.name);
+  const exact = row.values[chosen] || "–";
+  const why = `Why is ${row.name} ${row.values[chosen] || "unset"} in lane ${chosen}?`;
   const label = span(
     "ptx-lane-name",
     span("", name, row.variable && span("ptx-variable", ` ${row.variable}`)),
     span("ptx-t-t", row.type),
-    span("ptx-exact", row.values[chosen] || "–"),
+    h("button", "ptx-exact", { type: "button", "data-why": row.name, title: why, "aria-label": why }, exact),
   );
   const cells = texts.map((text, lane) => {
     const value = row.values[lane] ?? "";

@@ -15,6 +15,7 @@ export type Command =
   | { kind: "select"; block: number; warp: number }
   | { kind: "run"; by: number; breakpoints: Breakpoint[] }
   | { kind: "finding" | "link"; index: number }
+  | { kind: "whyHeld"; name: string; lane: number }
   | { kind: "why"; array: string; index: number; atEnd: boolean };
 
 export type RowKind = "variables" | "registers";

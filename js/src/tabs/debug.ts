@@ -24,7 +24,14 @@ export class DebugTab implements Tab {
   private readonly commands: Commands;
   private readonly listing = new Listing("PTX, with the next instruction");
   private readonly timeline = new Timeline((step) => this.send({ kind: "seek", step }));
-  private readonly table = new LaneTable((lane) => this.chooseLane(lane));
+  private readonly table = new LaneTable(
+    (lane) => this.chooseLane(lane),
+    (name) => {
+      this.send({ kind: "whyHeld", name, lane: this.lane });
+      this.openLower("why");
+      this.takeFocus(this.why.list.element);
+    },
+  );
   private readonly why = new WhyPane((index) => this.send({ kind: "link", index }));
   private readonly breakpoints = new Breakpoints(
     () => this.markBreakpoints(),

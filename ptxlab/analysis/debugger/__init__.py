@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ptxlab.analysis.debugger.breakpoints import Breakpoint, run_to
 from ptxlab.analysis.debugger.conditions import Condition
 from ptxlab.analysis.debugger.session import Session, linear
 from ptxlab.analysis.debugger.why import Link, Why
@@ -29,6 +30,7 @@ class Debugger(LiveFacade[Session]):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._just_selected = True
+        self._hit: int | None = None
 
     @property
     def line(self) -> int | None:
@@ -44,6 +46,20 @@ class Debugger(LiveFacade[Session]):
         """For each of the 32 lanes, whether it takes part in the next instruction. A false guard does not count."""
         return self._record.active
 
+    @property
+    def block(self) -> int:
+        """The followed warp's block, as a number through the grid."""
+        return self._record.block
+
+    @property
+    def warp(self) -> int:
+        return self._record.warp
+
+    @property
+    def lane(self) -> int:
+        """The lane in which a condition has just held, or else the first active one."""
+        return int(self.active.argmax()) if self._hit is None else self._hit
+
     def select(self, block: int | Sequence[int] = 0, warp: int = 0) -> None:
         """Follow another warp, from this same moment. `block` is a number through the grid, or `(x, y, z)`."""
         layout = self._record.replay.layout
@@ -53,7 +69,7 @@ class Debugger(LiveFacade[Session]):
                 f"there is no warp {warp!r}: a block of {layout.block_size} threads has 0 to {warps - 1}"
             )
         finish(self._record.select(number, int(warp)))
-        self._just_selected = True
+        self._just_selected, self._hit = True, None
 
     def step(self, n: int = 1) -> None:
         """Run `n` instructions of the warp. The other warps go on as they do in a launch."""
@@ -64,8 +80,9 @@ class Debugger(LiveFacade[Session]):
         self._go(self._record.step - _count(n, "back"))
 
     def run_to(self, line: int, when: str | None = None) -> None:
-        """Stop before the warp next runs a source line, with `when` true in an active lane; or else at the end.
+        """Stop before the warp next runs a source line, or else at the end.
 
+        `when` is tried on every thread, those of this warp first, and the debugger follows the one in which it holds.
         Straight after `select`, a warp that stands at the line stays, and one that has passed it for good goes back.
         """
         session = self._record
@@ -73,15 +90,12 @@ class Debugger(LiveFacade[Session]):
         if not isinstance(line, numbers.Integral) or line not in lines:
             near = min(lines, key=lambda each: abs(each - line - 0.1)) if lines and isinstance(line, int) else None
             raise ArgumentError(f"line {line!r} has no instruction" + (f"; the nearest is line {near}" if near else ""))
-        condition = None if when is None else Condition(when, session.arrays)
-        starts = session.starts_of(int(line))
-        ahead = starts.searchsorted(session.step, "left" if self._just_selected else "right")
-        candidates = np.concatenate((starts[ahead:], starts[: ahead * self._just_selected]))
-        found = finish(session.search(candidates, condition))
-        if found is None:
+        condition = None if when is None else Condition(when, session.launch.info.language == "cuda")
+        hit = finish(run_to(session, [Breakpoint(int(line), True, condition)], 1, self._just_selected))
+        if hit is None:
             self._run_out()
         else:
-            self._go(found)
+            self._just_selected, self._hit = False, hit.lane
 
     def finish(self) -> None:
         """Run to the end of the launch. If a thread faults, its warp becomes the selected one."""
@@ -102,7 +116,17 @@ class Debugger(LiveFacade[Session]):
         """The write that made an element as it is now, or as it will end if nothing has written it yet.
 
         The index has a number for each axis, or one number that counts through the flattened array.
+        For a variable or a register it is a lane, by default `lane`.
         """
+        if (
+            isinstance(name, str)
+            and name not in self._record.arrays.by_name
+            and self._record.lanes.find(name) is not None
+        ):
+            (lane, *more) = index or (self.lane,)
+            if more or not isinstance(lane, numbers.Integral) or not 0 <= int(lane) < WARP:
+                raise ArgumentError(f'`{name}` is no array: give one lane from 0 to 31, as in why("{name}", 5)')
+            return finish(self._record.why_held(name, int(lane)))
         parts = index[0] if len(index) == 1 and isinstance(index[0], Sequence | np.ndarray) else index
         return finish(self._record.why(name, tuple(parts), self._record.time))
 
@@ -111,12 +135,12 @@ class Debugger(LiveFacade[Session]):
         if step > trace.issued and len(trace) > trace.issued:
             self._run_out()
         self._record.move(step)
-        self._just_selected = False
+        self._just_selected, self._hit = False, None
 
     def _run_out(self) -> None:
         replay = self._record.replay
         self._record.move_to_time(replay.end)
-        self._just_selected = False
+        self._just_selected, self._hit = False, None
         if replay.failure is not None:
             raise LaunchError(replay.failure.findings, replay.failure.source, replay.failure.stdout)
 

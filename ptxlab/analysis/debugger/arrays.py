@@ -47,6 +47,11 @@ class NamedArray:
     def is_in(self, region: Region) -> bool:
         return region.space == self.space and region.views[0].name in self.labels
 
+    def whole(self, memory: Memory) -> np.ndarray:
+        """The elements of one in global or constant memory."""
+        region, view = next(filter(self.is_in, memory.spaces[self.space].regions), self.initial), self.view
+        return region.data[view.offset : view.end].view(view.dtype).reshape(view.shape)
+
 
 class ArrayElement(NamedTuple):
     array: NamedArray
@@ -104,13 +109,25 @@ class ArrayTable:
             view = next((each.view for each in self.by_name.values() if each.is_in(region)), view)
         return view.element(offset), view.dtype
 
+    def nearest(self, region: Region, offset: int, lane: int) -> tuple[str, int] | None:
+        """The name of the array at an offset into a region, and the flat index of its element nearest to that."""
+        inside = [
+            (name, array) for name, array in self.by_name.items() if array.is_in(region) and all(array.view.shape)
+        ]
+        if not inside:
+            return None
+        name, array = next((each for each in inside if each[0] == region.view_at(offset).name), inside[0])
+        view, size = array.view, math.prod(array.view.shape)
+        flat = max(0, min((offset - view.offset) // view.dtype.itemsize, size - 1))
+        return name, flat + lane * size * (array.space == "local")
+
     def read(self, array: NamedArray, lanes: Lanes, time: int) -> np.ndarray:
         """Not a copy. Of shared memory, the warp's block's; of local memory, a row for each of its lanes."""
         view, copies, first = array.view, WARP if array.space == "local" else 1, 0
-        regions: list[Region] = []
         if array.space in ("global", "const"):
-            regions = self._replay.at(time, lanes.block).memory.spaces[array.space].regions
-        elif machine := lanes.machine():
+            return array.whole(self._replay.at(time, lanes.block).memory)
+        regions: list[Region] = []
+        if machine := lanes.machine():
             batch = machine.batch
             local = batch.memory.locals.get(lanes.frame.storage, {}).values() if array.space == "local" else ()
             regions = [*local, *batch.memory.spaces[array.space].regions]

@@ -1,82 +1,117 @@
-"""The conditions of breakpoints: Python expressions over one lane's variables and registers."""
+"""The conditions of breakpoints: expressions over one thread's variables and registers, in Python or in C."""
 
 from __future__ import annotations
 
 import ast
 import re
+from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from ptxlab.analysis.debugger.arrays import ArrayTable
-from ptxlab.analysis.debugger.names import POSITIONS, Lanes
+from ptxlab.analysis.debugger.names import POSITIONS
 from ptxlab.base.errors import ArgumentError
 from ptxlab.launch.expressions import evaluate, free_names
 
 # A `%` where an operand is due starts a register; after an operand it is the remainder.
 _REGISTER = re.compile(r"((?:^|[^\w\s)\].]|\b(?:and|or|not|if|else|in)\b)\s*)%([A-Za-z_]\w*)")
 _PREFIX = "register__"
+_C_WORDS = {"&&": " and ", "||": " or ", "!": "~+", "true": "True", "false": "False", "warpSize": "32"}
+_C_WORDS |= {"threadIdx": "tid", "blockDim": "ntid", "blockIdx": "ctaid", "gridDim": "nctaid"}
+_C_TOKEN = re.compile(r"&&|\|\||!(?!=)|\b(?:(\d+)[uUlL]+\b|(\d+\.\d*)[fF]\b|\w+)")
+
+Column = tuple[str, str]  # a name, and the axis that follows it
+
+
+class UnknownInCondition(ArgumentError):
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.name = name.replace(_PREFIX, "%")
+
+
+def _c_divide(a: Any, b: Any) -> Any:
+    is_whole = isinstance(a, int | np.integer) and isinstance(b, int | np.integer)
+    return abs(int(a)) // abs(int(b)) * (1 if (a < 0) == (b < 0) else -1) if is_whole else a / b
+
+
+class _CMeaning(ast.NodeTransformer):
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
+        """`!` was written as `~+`, which binds as tightly."""
+        self.generic_visit(node)
+        match node:
+            case ast.UnaryOp(ast.Invert(), ast.UnaryOp(ast.UAdd(), operand)):
+                return ast.UnaryOp(ast.Not(), operand)
+        return node
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        self.generic_visit(node)
+        is_division = isinstance(node.op, ast.Div)
+        return ast.Call(ast.Name(_c_divide.__name__), [node.left, node.right], []) if is_division else node
 
 
 class Condition:
-    """True if it holds in an active lane. A lane in which one of its names is unset does not count."""
-
-    def __init__(self, text: str, arrays: ArrayTable) -> None:
+    def __init__(self, text: str, is_cuda: bool) -> None:
         if not isinstance(text, str):
-            raise ArgumentError(f'`when` is a Python expression in quotes, such as "i == 37", not {text!r}')
-        self._text = text.strip()
-        self._code = _REGISTER.sub(rf"\1{_PREFIX}\2", self._text)
-        self._arrays = arrays
+            raise ArgumentError(f'`when` is an expression in quotes, such as "i == 37", not {text!r}')
+        self._text = code = text.strip()
+        if is_cuda:
+            code = _C_TOKEN.sub(lambda token: token[1] or token[2] or _C_WORDS.get(token[0], token[0]), code)
         try:
-            self._names = free_names(self._code)
-        except ArgumentError:
-            raise ArgumentError(f"when: `{self._text}` is not a Python expression; equality is `==`") from None
-        nodes = ast.walk(ast.parse(self._code, mode="eval"))
+            tree = ast.parse(_REGISTER.sub(rf"\1{_PREFIX}\2", code).strip(), mode="eval")
+            self._code = ast.unparse(_CMeaning().visit(tree) if is_cuda else tree)
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            language = "C or Python" if is_cuda else "Python"
+            raise ArgumentError(f"when: `{self._text}` is not a {language} expression; equality is `==`") from None
+        self.names = free_names(self._code)
         self._axes = {
-            (n.value.id, n.attr) for n in nodes if isinstance(n, ast.Attribute) and isinstance(n.value, ast.Name)
+            (n.value.id, n.attr)
+            for n in ast.walk(tree)
+            if isinstance(n, ast.Attribute) and isinstance(n.value, ast.Name)
         }
 
-    def holds(self, lanes: Lanes, active: np.ndarray, time: int) -> bool:
-        columns: dict[tuple[str, str], np.ma.MaskedArray] = {}
-        memory = {}
-        for name in self._names:
+    def columns(self, find: Callable[[str], np.ndarray | None]) -> dict[Column, np.ndarray]:
+        """The values of those of its names that `find` knows."""
+        found = {}
+        for name in self.names:
             spelled = name.replace(_PREFIX, "%")
-            if name in self._arrays.by_name:
-                memory[name] = self._arrays.read(self._arrays[name], lanes, time).copy()
-            elif (values := lanes.find(spelled)) is not None:
-                columns[name, ""] = values
+            if (values := find(spelled)) is not None:
+                found[name, ""] = values
             elif spelled != name or name in POSITIONS:
-                axes = [axis for owner, axis in self._axes if owner == name] or [""]
-                columns |= {(name, axis): lanes[f"{spelled}.{axis}".rstrip(".")] for axis in axes}
-        for values in columns.values():
-            active = active & ~np.ma.getmaskarray(values)
-        private = [name for name in memory if self._arrays[name].space == "local"]
-        cells = [_numbers(values.data) for values in columns.values()]
-        cases = {
-            (*(column[lane] for column in cells), lane * bool(private)) for lane in np.flatnonzero(active).tolist()
-        }
-        return any(
-            self._judge(
-                dict(zip(columns, row, strict=True)), memory | {name: memory[name][lane] for name in private}, lanes
-            )
-            for *row, lane in cases
-        )
+                for axis in (axis for owner, axis in self._axes if owner == name):
+                    if (values := find(f"{spelled}.{axis}")) is None:
+                        raise UnknownInCondition(f"{name}.{axis}")
+                    found[name, axis] = values
+        return found
 
-    def _judge(self, row: dict[tuple[str, str], Any], scope: dict[str, Any], lanes: Lanes) -> bool:
+    def true_in(
+        self, lanes: np.ndarray, columns: dict[Column, np.ndarray], shared: dict[str, Any], own: dict[str, Any]
+    ) -> Iterator[int]:
+        """Those of `lanes`, which index the columns, where it holds. Each array in `own` has a row for each lane."""
+        cells = [_numbers(np.asarray(values)[lanes % len(values)]) for values in columns.values()]
+        verdicts: dict[tuple[Any, ...], bool] = {}
+        for lane, *row in zip(lanes.tolist(), *cells, strict=True):
+            case = (*row, lane * bool(own))
+            if case not in verdicts:
+                arrays = shared | {name: rows[lane] for name, rows in own.items()}
+                verdicts[case] = self._judge(dict(zip(columns, row, strict=True)), arrays)
+            if verdicts[case]:
+                yield lane
+
+    def _judge(self, row: dict[Column, Any], scope: dict[str, Any]) -> bool:
         for (name, axis), value in row.items():
             if axis:
                 setattr(scope.setdefault(name, SimpleNamespace()), axis, value)
             else:
                 scope[name] = value
         try:
-            result = evaluate(self._code, "when", scope)
+            result = evaluate(self._code, "when", scope, {_c_divide.__name__: _c_divide})
         except ArgumentError as error:
             if isinstance(error.__context__, IndexError | ZeroDivisionError):
                 return False  # as in a lane that is about to skip the access
             if isinstance(error.__context__, NameError):
-                raise lanes.unknown(error.__context__.name or "") from None
-            raise ArgumentError(str(error).replace(_PREFIX, "%")) from None
+                raise UnknownInCondition(error.__context__.name or "") from None
+            raise ArgumentError(str(error).replace(self._code, self._text).replace(_PREFIX, "%")) from None
         if np.ndim(result):
             raise ArgumentError(f"when: `{self._text}` gives an array; index it, or use `.any()`")
         return bool(result)

@@ -52,32 +52,22 @@ def last_write(replay: Replay, element: ArrayElement, first_thread: int, time: i
     return write
 
 
-def follow(
-    replay: Replay, arrays: ArrayTable, lines: dict[int, int], element: ArrayElement, write: LastWrite
-) -> Steps[Follower]:
-    """Records the writer's block, and as many of its neighbours as the tape has room for."""
+def record(replay: Replay, arrays: ArrayTable, lines: dict[int, int], thread: int, time: int) -> Steps[Follower]:
+    """Records a thread's block up to a moment, and as many of its neighbours as the tape has room for."""
     width = replay.layout.block_width
-    block = write.thread // width
+    block = thread // width
     start, _ = replay.span(block)
-    blocks = max(1, tape.BUDGET_BYTES // (tape.BYTES_PER_LANE * width * (write.time - start + 1)) // 2)
+    blocks = max(1, tape.BUDGET_BYTES // (tape.BYTES_PER_LANE * width * (time - start + 1)) // 2)
     first = max(0, min(block - blocks // 2, replay.layout.grid_size - blocks))
     recording = Tape(range(first * width, (first + blocks) * width))
-    yield from replay.watch(recording, 0, write.time)
-    return Follower(replay, arrays, lines, recording, element, write)
+    yield from replay.watch(recording, 0, time)
+    return Follower(replay, arrays, lines, recording)
 
 
 class Follower:
-    """Builds the links behind `root`, nearest first."""
+    """Builds the links behind a value, nearest first."""
 
-    def __init__(
-        self,
-        replay: Replay,
-        arrays: ArrayTable,
-        lines: dict[int, int],
-        recording: Tape,
-        element: ArrayElement,
-        write: LastWrite,
-    ) -> None:
+    def __init__(self, replay: Replay, arrays: ArrayTable, lines: dict[int, int], recording: Tape) -> None:
         self._replay, self._arrays, self._lines, self._tape = replay, arrays, lines, recording
         self._entries = list(recording.entries)
         self._by_register: defaultdict[tuple[object, str | None], list[int]] = defaultdict(list)
@@ -90,17 +80,28 @@ class Follower:
         self._text = functools.cache(_text)
         self._looks = 0
         self.complete = True
+
+    def of_element(self, element: ArrayElement, write: LastWrite) -> Link:
         region = next(each for each in reversed(self._by_region) if element.array.is_in(each))
         places = range(write.start_place, write.start_place + element.array.view.dtype.itemsize)
         first, *others = self._writers(region, places, len(self._entries), None)
-        self.root = self._link(first, None)
-        self._grow(first, others)
+        return self._grow(first, None, others)
 
-    def _grow(self, first: _Source, others: list[_Source]) -> None:
+    def of_register(self, frame: Frame, register: str, thread: int, value: bytes) -> Link | None:
+        """None if the tape no longer has its last write."""
+        for number in reversed(self._by_register[frame.storage, register]):
+            entry = self._entries[number]
+            if position_of(entry.threads, thread) is not None:
+                return self._grow(_Source(number, thread, entry.registers.index(register), False), value, [])
+        self.complete = False
+        return None
+
+    def _grow(self, first: _Source, value: bytes | None, others: list[_Source]) -> Link:
         """`others` wrote the rest of an element that was written in pieces."""
-        links = {first: self.root}
-        pending: deque[tuple[Link, _Source, bytes | None]] = deque((self.root, each, None) for each in others)
-        pending += ((self.root, *found) for found in self._inputs(first, None, self.root))
+        root = self._link(first, value)
+        links = {first: root}
+        pending: deque[tuple[Link, _Source, bytes | None]] = deque((root, each, None) for each in others)
+        pending += ((root, *found) for found in self._inputs(first, value, root))
         while pending:
             user, source, value = pending.popleft()
             if source not in links and (len(links) >= MAX_LINKS or self._looks > _MAX_LOOKS):
@@ -114,6 +115,7 @@ class Follower:
                 pending += ((link, *found) for found in self._inputs(source, value, link))
             if links[source] not in user.inputs:
                 user.inputs.append(links[source])
+        return root
 
     def _inputs(self, source: _Source, value: bytes | None, link: Link) -> Iterator[_Found]:
         entry = self._entries[source.entry]

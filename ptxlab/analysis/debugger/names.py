@@ -14,9 +14,11 @@ from ptxlab.analysis.debugger.trace import Trace, among, flags
 from ptxlab.base.errors import ArgumentError, did_you_mean
 from ptxlab.base.info import Held, KernelInfo
 from ptxlab.ptx.types import TYPES, Type
-from ptxlab.sim.code.ops import Frame, Routine
+from ptxlab.sim.code.ops import Frame, Op, Routine
 from ptxlab.sim.lanes import WARP, reinterpret
 from ptxlab.sim.machine.loop import Machine
+from ptxlab.sim.state.group import Group
+from ptxlab.sim.state.layout import Layout
 from ptxlab.sim.state.special import coordinate
 
 POSITIONS = ("tid", "ntid", "ctaid", "nctaid", "gid")
@@ -70,20 +72,27 @@ class Lanes:
         return UnknownName(f"there is no variable or register `{name}`{hint}")
 
     def find(self, name: str) -> np.ma.MaskedArray | None:
+        place = self.place_of(name)
+        if isinstance(place, tuple):
+            return self.register(*place)
+        threads = self.first_thread + np.arange(WARP)
+        values = _given(self._replay.layout, threads, name) if place is None else _literal(place)
+        return None if values is None else np.ma.MaskedArray(np.resize(values, WARP), self.absent)
+
+    def place_of(self, name: str) -> tuple[Frame, str, Type] | int | float | None:
+        """The register that a name stands for, or the constant."""
         statement = self._info.statements.get(self.site.op.line) if self.site else None
         number = statement.names.get(name) if statement else None
         if number is None and not name.startswith("%") and name not in self._arrays:
             number = self._out_of_scope(name)
         if isinstance(number, Held):
-            return self.register(self.frame, number.register, TYPES[number.type])
+            return self.frame, number.register, TYPES[number.type]
         frame: Frame | None = self.frame
         while number is None and frame is not None:
             if register := self._spelled(frame.routine, name):
-                return self.register(frame, register, register_type(self._info, frame.routine, register))
+                return frame, register, register_type(self._info, frame.routine, register)
             frame = frame.caller
-        values = _literal(number) if number is not None else self._parameter(name)
-        values = self._position(name) if values is None else values
-        return None if values is None else np.ma.MaskedArray(np.resize(values, WARP), self.absent)
+        return number
 
     def variables(self) -> list[str]:
         """Those that the next statement can name; or all, once the warp has left."""
@@ -148,28 +157,39 @@ class Lanes:
                     return register
         return name if name in routine.body.registers else None
 
-    def _parameter(self, name: str) -> np.ndarray | None:
-        arguments = iter(self._replay.layout.launch.arguments)
-        for param in self._info.params:
-            argument: Any = param.value if param.kind == "const" else next(arguments)
-            if param.name == name and isinstance(argument, int | float):
-                return _literal(argument)
-            if param.name == name and isinstance(argument, bytes) and param.kind == "scalar" and param.type:
-                return np.frombuffer(argument, TYPES[param.type].dtype)
-        captured = self._info.captured.get(name)
-        return _literal(captured) if isinstance(captured, int | float) else None
 
-    def _position(self, name: str) -> np.ndarray | None:
-        if name.removeprefix("%") == "laneid":
-            return np.arange(WARP, dtype=np.int32)
-        match = _POSITION.fullmatch(name)
-        if match is None:
-            return None
-        launch, axis = self._replay.layout.launch, "xyz".index(match[2])
-        tid = coordinate(self._first + np.arange(WARP), launch.block, axis)
-        ctaid = coordinate(np.array([self.block], np.int64), launch.grid, axis)
-        values = (tid, launch.block[axis], ctaid, launch.grid[axis], ctaid * launch.block[axis] + tid)
-        return np.asarray(values[POSITIONS.index(match[1])]).astype(np.int32)
+def group_value(layout: Layout, op: Op, group: Group, name: str) -> np.ndarray | None:
+    """A name's values in lanes that are about to run `op`, as far as that needs no history."""
+    info, routine = layout.launch.info, group.frame.routine
+    number = info.statements[op.line].names.get(name) if op.line in info.statements else None
+    if number is None and name in routine.body.registers:
+        number = Held(name, register_type(info, routine, name).name)
+    if isinstance(number, Held):
+        return reinterpret(group[number.register], TYPES[number.type].dtype)
+    if number is None and name in info.variables.values():
+        return None
+    return _given(layout, group.batch.first_thread + group.lanes, name) if number is None else _literal(number)
+
+
+def _given(layout: Layout, threads: np.ndarray, name: str) -> np.ndarray | None:
+    """A parameter, a constant of the notebook, or a position."""
+    launch, arguments = layout.launch, iter(layout.launch.arguments)
+    for param in launch.info.params:
+        argument: Any = param.value if param.kind == "const" else next(arguments)
+        if param.name == name and isinstance(argument, int | float):
+            return _literal(argument)
+        if param.name == name and isinstance(argument, bytes) and param.kind == "scalar" and param.type:
+            return np.frombuffer(argument, TYPES[param.type].dtype)
+    if isinstance(captured := launch.info.captured.get(name), int | float):
+        return _literal(captured)
+    if name.removeprefix("%") == "laneid":
+        return (threads % WARP).astype(np.int32)
+    if (match := _POSITION.fullmatch(name)) is None:
+        return None
+    axis, (blocks, within) = "xyz".index(match[2]), np.divmod(threads.astype(np.int64), layout.block_width)
+    tid, ctaid = coordinate(within, launch.block, axis), coordinate(blocks, launch.grid, axis)
+    values = (tid, launch.block[axis], ctaid, launch.grid[axis], ctaid * launch.block[axis] + tid)
+    return np.atleast_1d(values[POSITIONS.index(match[1])]).astype(np.int32)
 
 
 def _holders(machine: Machine, frame: Frame, register: str) -> Iterator[tuple[np.ndarray | None, np.ndarray]]:

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
-from time import perf_counter
 
 import numpy as np
 
 from ptxlab.analysis.debugger import following
 from ptxlab.analysis.debugger.arrays import ArrayTable, ElementTypes
-from ptxlab.analysis.debugger.conditions import Condition
 from ptxlab.analysis.debugger.names import Lanes
 from ptxlab.analysis.debugger.replay import Replay
 from ptxlab.analysis.debugger.trace import Trace, flags, line_starts
@@ -18,8 +15,9 @@ from ptxlab.analysis.debugger.why import Why
 from ptxlab.analysis.lines import source_lines
 from ptxlab.base.errors import ArgumentError, Dim3, Finding
 from ptxlab.launch.plan import Launch, Steps
+from ptxlab.ptx.tree import Address
 from ptxlab.sim.lanes import WARP
-from ptxlab.sim.machine.loop import SLICE_SECONDS
+from ptxlab.sim.state.regions import WINDOWS, space_of
 
 
 class Session:
@@ -119,20 +117,6 @@ class Session:
         here = self.trace.steps_through(self.lines[op.line] == line for _, op in self.trace.sites)
         return np.intersect1d(here, self.line_starts, assume_unique=True)
 
-    def search(self, steps: Iterable[int], condition: Condition | None) -> Steps[int | None]:
-        """The first of some steps at which a condition holds."""
-        pause = perf_counter() + SLICE_SECONDS
-        for step in map(int, steps):
-            time = self.trace.times[step] - 1
-            if condition is None or condition.holds(
-                Lanes(self.replay, self.trace, step, time), flags(self.trace.active[step]), time
-            ):
-                return step
-            if perf_counter() > pause:
-                yield step / len(self.trace)
-                pause = perf_counter() + SLICE_SECONDS
-        return None
-
     def memory(self, name: str, time: int | None = None) -> np.ndarray:
         """Not a copy."""
         time = self.time if time is None else time
@@ -150,10 +134,42 @@ class Session:
         value = self.memory(name, moment).reshape(-1)[flat]
         if not write.time:
             return Why(element.name, value, None)
-        follower = yield from following.follow(self.replay, self.arrays, self.lines, element, write)
-        if follower.root.value is None and follower.root.name == element.name:
-            follower.root.value = value
-        return Why(element.name, value, follower.root, follower.complete)
+        follower = yield from following.record(self.replay, self.arrays, self.lines, write.thread, write.time)
+        root = follower.of_element(element, write)
+        if root.value is None and root.name == element.name:
+            root.value = value
+        return Why(element.name, value, root, follower.complete)
+
+    def why_held(self, name: str, lane: int) -> Steps[Why]:
+        """Of a variable or a register in one lane, as it is now."""
+        lanes, thread = self.lanes, self.trace.first_thread + lane
+        values, place = lanes[name], lanes.place_of(name)
+        if np.ma.getmaskarray(values)[lane]:
+            return Why(name, None, None, reason=f"{self.replay.layout.thread_name(thread)} has not set `{name}`")
+        value = values.data[lane]
+        if not isinstance(place, tuple):
+            return Why(name, value, None, reason=f"`{name}` = {value!s} comes with the launch, or is a constant")
+        follower = yield from following.record(self.replay, self.arrays, self.lines, thread, self.time)
+        root = follower.of_register(*place[:2], thread, value.tobytes())
+        return Why(name, value, root, follower.complete, f"`{name}` = {value!s} was set too long ago")
+
+    def next_access(self, lane: int) -> tuple[str, int] | None:
+        """The array, and the flat index nearest to it, that a lane is about to load or store."""
+        lanes = self.lanes
+        operands = lanes.site.op.instruction.operands if lanes.site else ()
+        address = next((each for each in operands if isinstance(each, Address) and each.base), None)
+        if address is None or address.base is None or lanes.site is None:
+            return None
+        held = lanes.find(address.base.name) if address.base.name in lanes.site.op.reads else None
+        if (machine := lanes.machine()) is None:
+            return None
+        memory, space = machine.memory, lanes.site.op.effects.space
+        base = memory.address_of(lanes.frame, address.base.name) if held is None else int(held.data[lane])
+        place = (base + address.offset) % (1 << 32 if space in WINDOWS else 1 << 64)
+        home = space or space_of(place)
+        place -= 0 if space else WINDOWS.get(home, 0)
+        region = memory.spaces[home].nearest(place)
+        return None if region is None else self.arrays.nearest(region, place - region.address, lane)
 
     def _adopt(self, trace: Trace) -> None:
         replay = self.replay

@@ -43,7 +43,9 @@ class Why:
     `chain` starts with that write, and has each link before those that it used. It may stop short: see `complete`.
     """
 
-    def __init__(self, element: str, value: Any, root: Link | None, complete: bool = True) -> None:
+    def __init__(self, element: str, value: Any, root: Link | None, complete: bool = True, reason: str = "") -> None:
+        """`reason` says why there is no `root`."""
+        self._reason = reason or f"no thread writes `{element}`"
         self.element, self.value, self.complete = element, value, complete
         self.block: Dim3 | None = root.block if root else None
         self.thread: Dim3 | None = root.thread if root else None
@@ -57,7 +59,7 @@ class Why:
 
     def summary(self) -> str:
         if not self.chain:
-            return f"No thread writes `{self.element}`."
+            return f"{self._reason[0].upper()}{self._reason[1:]}."
         return f"`{self.element}` = {self.value!s} was written by {self.chain[0].thread_name} on line {self.line}."
 
     def __repr__(self) -> str:
