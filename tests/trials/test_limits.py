@@ -57,3 +57,10 @@ def test_the_command_line_spells_out_a_terminals_escapes(words, body, tmp_path, 
         assert stop.code == 2
     printed = "".join(capsys.readouterr())
     assert printed and not set(printed) & set("\x1b\x07\x9b")
+
+
+def test_the_timeout_covers_preparing():
+    kernel = ptxlab.compile(".entry k() { .reg .u32 %r;\n" + "mov.u32 %r, 1;\n" * 3000 + "}")
+    with pytest.raises(ptxlab.LaunchError, match="still preparing"):
+        kernel.launch(grid=1, block=1, timeout=1e-6)
+    assert kernel.launch(grid=1, block=1, timeout=None).checked

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
 
 from ptxlab.base.info import KernelInfo
 from ptxlab.ptx import flow, legacy
@@ -12,7 +13,7 @@ from ptxlab.ptx.depot import split_depot
 from ptxlab.ptx.layout import size_of
 from ptxlab.ptx.tree import Directive, Function, Module, Variable, walk
 from ptxlab.ptx.types import TYPES
-from ptxlab.sim.code.ops import Op, Routine, Shared, reachable
+from ptxlab.sim.code.ops import Op, Routine, Shared
 from ptxlab.sim.values.spelling import NotSimulated
 
 # Cooperative groups keep their scratch space here, in the shared memory that the driver sets aside.
@@ -54,8 +55,12 @@ class Program(Shared):
     @cached_property
     def serializes(self) -> bool:
         """Whether lanes may get through it one at a time, as with a lock or recursion."""
-        recurses = any(routine in reachable(routine.ops) for routine in self.routines.values())
-        return recurses or any(op.effects.swaps for op in self.ops())
+        calls = {routine: {callee for op in routine.ops for callee in op.callees} for routine in self.routines.values()}
+        try:
+            TopologicalSorter(calls).prepare()
+        except CycleError:
+            return True
+        return any(op.effects.swaps for op in self.ops())
 
     def ops(self) -> Iterator[Op]:
         return (op for routine in self.routines.values() for op in routine.ops)

@@ -7,7 +7,7 @@ branch that split them, or before it where the other paths only leave the kernel
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
@@ -24,14 +24,17 @@ class _Loop(NamedTuple):
     members: list[int]
 
 
-def link(routine: Routine) -> None:
-    """Ranks the ops, and points each at those that follow it, by way of a loop's end if that is backwards."""
+def link(routine: Routine, tick: Callable[[int], None]) -> None:
+    """Ranks the ops, and points each at those that follow it, by way of a loop's end if that is backwards.
+
+    `tick` is told of the instructions worked on.
+    """
     ops, body = routine.ops, routine.body
     successors = [*map(list, flow.successors(body)), []]
     nodes = list(range(len(ops)))
     has_loop = any(after <= index for index in nodes for after in successors[index])
     loop_ends: dict[int, Op] = {}
-    for rank, item in enumerate(_arrange(nodes, successors, None, 0) if has_loop else nodes):
+    for rank, item in enumerate(_arrange(nodes, successors, None, 0, tick) if has_loop else nodes):
         if isinstance(item, _Loop):
             loop = _spin_loop([ops[index] for index in item.members], body)
             end = loop_ends[item.head] = Op(ops[item.head].instruction, Effects(), rank=rank, hidden=True, loop=loop)
@@ -72,10 +75,13 @@ def _deciding(members: list[Op]) -> set[Op]:
     return found
 
 
-def _arrange(nodes: list[int], successors: list[list[int]], head: int | None, depth: int) -> Iterator[int | _Loop]:
+def _arrange(
+    nodes: list[int], successors: list[list[int]], head: int | None, depth: int, tick: Callable[[int], None]
+) -> Iterator[int | _Loop]:
     """Instruction indices in running order. Each `_Loop` stands where that loop ends."""
     if depth > MAX_LOOP_DEPTH:
         raise BackendError(f"the simulator takes loops nested at most {MAX_LOOP_DEPTH} deep")
+    tick(len(nodes))
     inside = set(nodes)
     edges = {node: [after for after in successors[node] if after in inside and after != head] for node in nodes}
     members = {component[0]: component for component in _components(edges)}
@@ -95,7 +101,7 @@ def _arrange(nodes: list[int], successors: list[list[int]], head: int | None, de
             yield first
         else:
             inner_head = min(entries[first], default=first)
-            yield from _arrange(members[first], successors, inner_head, depth + 1)
+            yield from _arrange(members[first], successors, inner_head, depth + 1, tick)
             yield _Loop(inner_head, members[first])
 
 

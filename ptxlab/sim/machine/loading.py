@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from time import perf_counter
 
-from ptxlab.base.errors import BackendError, render
+from ptxlab.base.errors import BackendError, Finding, LaunchError, render
 from ptxlab.base.info import KernelInfo
 from ptxlab.ptx import flow, table
 from ptxlab.ptx.effects import Action, effects
@@ -20,37 +21,54 @@ from ptxlab.sim.values.spelling import NotSimulated
 
 _CLUSTER_DIRECTIVES = ("reqnctapercluster", "explicitcluster", "blocksareclusters")
 _PROGRAMS_KEPT = 4
+_FEW = 1000  # instructions: up to here the time goes to loading tables, and not to the kernel
 _recent: dict[tuple[int, int], Program] = {}
 
 
-def load(module: Module, info: KernelInfo) -> Program:
+class _Deadline:
+    """Ends the preparation of a kernel so large that it outlasts the launch's timeout."""
+
+    def __init__(self, timeout: float | None) -> None:
+        self._timeout, self._start, self._instructions = timeout, perf_counter(), 0
+
+    def __call__(self, instructions: int) -> None:
+        self._instructions += instructions
+        if self._timeout and self._instructions > _FEW and perf_counter() - self._start > self._timeout:
+            message = (
+                f"still preparing the kernel after {self._timeout:g} s (if it only needs longer, raise the timeout)"
+            )
+            raise LaunchError([Finding("timeout", "error", message)])
+
+
+def load(module: Module, info: KernelInfo, timeout: float | None = None) -> Program:
     """The last few programs are kept, since a kernel is mostly launched again with other inputs."""
     key = (id(module), id(info))  # a kept program holds both, so their ids stay theirs
     kept = _recent.pop(key, None)
-    program = _recent[key] = kept or _decoded(Program(module, info))
+    program = _recent[key] = kept or _decoded(Program(module, info), _Deadline(timeout))
     for stale in list(_recent)[:-_PROGRAMS_KEPT]:
         _recent.pop(stale, None)
     return program
 
 
-def _decoded(program: Program) -> Program:
+def _decoded(program: Program, tick: _Deadline) -> Program:
     for directive in program.entry.function.directives:
         if directive.name in _CLUSTER_DIRECTIVES:
             raise _refusal(program.info, f"`.{directive.name}` (clusters)", directive.line)
     while program.undecoded:
-        _decode(program, program.undecoded.pop())
+        _decode(program, program.undecoded.pop(), tick)
     for op in program.ops():
         if op.effects.action is Action.CALL and op.address_reads:
             op.callees.update(program.pointed_to.values())
     for routine in program.routines.values():
-        link(routine)
+        link(routine, tick)
     return program
 
 
-def _decode(program: Program, routine: Routine) -> None:
+def _decode(program: Program, routine: Routine, tick: _Deadline) -> None:
     body = routine.body
     last_line = body.instructions[-1].line if body.instructions else routine.function.line
     for instruction in (*body.instructions, Instruction("ret", line=last_line)):
+        tick(1)
         op = Op(instruction, effects(instruction), element=program.info.accesses.get(instruction.line))
         if op.element and op.element.narrow and op.effects.order is None:
             # The first look of a compare-and-swap loop is part of that atomic update.
