@@ -95,6 +95,7 @@ class Launch:
     buffers: list[Buffer]
     timeout: float | None = 10.0
     variables: dict[str, Pointer] = field(default_factory=dict)  # by symbol: the module's that the host holds
+    chip: int | None = None  # whose tensor cores to simulate, where it is not the target's: 90 for sm_90
     note: str = ""  # what of the shape was chosen by default
     bytes_moved: int = 0  # if each array is read or written once
 

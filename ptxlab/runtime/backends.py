@@ -89,7 +89,7 @@ def _on_gpu(launch: Launch, run: Execution, check: bool, schedule: int | None) -
     # The simulator goes first: it sees faults that a GPU passes over, and spares the GPU those that it would not.
     simulated = None
     if run.backend == "both":
-        simulated = yield from _simulate(launch, check, schedule)
+        simulated = yield from _simulate(replace(launch, chip=gpu.chosen_device().capability), check, schedule)
     elif check:
         simulated = yield from _check_if_small(launch, run, schedule)
     if simulated is not None:

@@ -10,6 +10,7 @@ from graphlib import CycleError, TopologicalSorter
 from ptxlab.base.info import KernelInfo
 from ptxlab.ptx import flow, legacy
 from ptxlab.ptx.depot import split_depot
+from ptxlab.ptx.header import target_number
 from ptxlab.ptx.layout import size_of
 from ptxlab.ptx.tree import Directive, Function, Module, Variable, walk
 from ptxlab.ptx.types import TYPES
@@ -25,7 +26,8 @@ _LONGEST_RANGE = 1024  # of module variables declared as `name<N>`; any beyond a
 class Program(Shared):
     """It starts as the entry alone, and grows as decoding meets calls and variables."""
 
-    def __init__(self, module: Module, info: KernelInfo) -> None:
+    def __init__(self, module: Module, info: KernelInfo, chip: int | None = None) -> None:
+        self.chip = chip or target_number(module.target)
         self.module = module
         self.info = info
         self._functions = module.functions

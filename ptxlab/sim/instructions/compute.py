@@ -21,7 +21,7 @@ def decode(decoder: Decoder) -> Run:
     signature, op = decoder.signature, decoder.op
     if signature.slots and signature.slots[0].second and not isinstance(decoder.operands[0], Pair):
         signature = replace(signature, slots=(replace(signature.slots[0], second=None), *signature.slots[1:]))
-    function = values.function_for(decoder.opcode, decoder.modifiers, signature, decoder.operands)
+    function = values.function_for(decoder.opcode, decoder.modifiers, signature, decoder.operands, decoder.program.chip)
     if function is None:
         raise NotSimulated
     decoder.operands = values.without_selectors(decoder.opcode, decoder.operands)

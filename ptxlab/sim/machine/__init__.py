@@ -12,7 +12,7 @@ from ptxlab.sim.state.layout import Layout
 
 
 def lay_out(launch: Launch, schedule: int | None = None) -> Layout:
-    return Layout(launch, load(launch.module, launch.info, launch.timeout), schedule)
+    return Layout(launch, load(launch), schedule)
 
 
 def simulate(launch: Launch, observers: Sequence[Observer] = (), schedule: int | None = None) -> Steps[Outcome]:

@@ -7,9 +7,10 @@ from time import perf_counter
 
 from ptxlab.base.errors import BackendError, Finding, LaunchError, render
 from ptxlab.base.info import KernelInfo
+from ptxlab.launch.plan import Launch
 from ptxlab.ptx import flow, table
 from ptxlab.ptx.effects import Action, effects
-from ptxlab.ptx.tree import Instruction, Module
+from ptxlab.ptx.tree import Instruction
 from ptxlab.ptx.types import TYPES
 from ptxlab.sim import instructions
 from ptxlab.sim.code.ops import Op, Routine
@@ -22,7 +23,7 @@ from ptxlab.sim.values.spelling import NotSimulated
 _CLUSTER_DIRECTIVES = ("reqnctapercluster", "explicitcluster", "blocksareclusters")
 _PROGRAMS_KEPT = 4
 _FEW = 1000  # instructions: up to here the time goes to loading tables, and not to the kernel
-_recent: dict[tuple[int, int], Program] = {}
+_recent: dict[tuple[int, int, int | None], Program] = {}
 
 
 class _Deadline:
@@ -40,11 +41,13 @@ class _Deadline:
             raise LaunchError([Finding("timeout", "error", message)])
 
 
-def load(module: Module, info: KernelInfo, timeout: float | None = None) -> Program:
+def load(launch: Launch) -> Program:
     """The last few programs are kept, since a kernel is mostly launched again with other inputs."""
-    key = (id(module), id(info))  # a kept program holds both, so their ids stay theirs
+    key = (id(launch.module), id(launch.info), launch.chip)  # a kept program holds both, so their ids stay theirs
     kept = _recent.pop(key, None)
-    program = _recent[key] = kept or _decoded(Program(module, info), _Deadline(timeout))
+    program = _recent[key] = kept or _decoded(
+        Program(launch.module, launch.info, launch.chip), _Deadline(launch.timeout)
+    )
     for stale in list(_recent)[:-_PROGRAMS_KEPT]:
         _recent.pop(stale, None)
     return program

@@ -29,13 +29,14 @@ _OTHER: dict[str, Decoder] = {
 
 
 def function_for(
-    opcode: str, modifiers: Sequence[str], signature: Signature, operands: Sequence[Operand] = ()
+    opcode: str, modifiers: Sequence[str], signature: Signature, operands: Sequence[Operand] = (), chip: int = 80
 ) -> Function | None:
     """What the instruction computes, or None if it does more than compute, or has a modifier that is not simulated.
 
-    Only the video instructions need `operands`, for signs and selectors such as `.b0`.
+    Only the video instructions need `operands`, for signs and selectors such as `.b0`, and only tensor cores
+    differ by `chip`, which is 90 for sm_90.
     """
-    spelling = Spelling(opcode, modifiers, signature, operands)
+    spelling = Spelling(opcode, modifiers, signature, operands, chip)
     decoder = (_FLOAT.get(opcode) if spelling.is_float else None) or _OTHER.get(opcode)
     if decoder is None or not spelling.types:
         return None

@@ -97,7 +97,8 @@ def _arithmetic(spelling: Spelling) -> Function:
         return approximate.decode(spelling)
     name, rounding = "fma" if spelling.opcode == "mad" else spelling.opcode, spelling.optional(*ROUNDINGS) or "rn"
     if spelling.types == ["f64"]:
-        return _finished(spelling, with_f64_nans(partial(_F64_OPERATIONS[name], rounding=rounding)))
+        operation = partial(_F64_OPERATIONS[name], rounding=rounding)
+        return _finished(spelling, with_f64_nans(operation, keeps_last=name in ("add", "sub", "mul")))
     flushes = "ftz" in spelling.untaken
     is_common = spelling.types == ["f32"] and rounding == "rn" and spelling.untaken in ([], ["ftz"])
     general = _narrow_arithmetic(spelling, _NARROW_OPERATIONS[name], rounding)
@@ -124,7 +125,7 @@ def _change_sign(spelling: Spelling) -> Function:
     def change(a: Lanes) -> Lanes:
         bits = as_bits(a)
         changed = bits ^ format_.sign if negates else bits & format_.sign - 1
-        return np.where(_is_nan(bits, format_), bits if format_ is F64 else format_.nan, changed)
+        return np.where(_is_nan(bits, format_), bits | F64.quiet_bit if format_ is F64 else format_.nan, changed)
 
     return _finished(spelling, change)
 

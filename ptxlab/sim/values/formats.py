@@ -155,15 +155,15 @@ def overflows_to_infinity(x: Lanes, rounding: str) -> Lanes:
     return np.array([rounding != "rz"])
 
 
-def with_f64_nans(function: Function) -> Function:
-    """f64 keeps the payload of the first NaN operand. Hosts differ on that, and on the sign of a new NaN."""
+def with_f64_nans(function: Function, keeps_last: bool = False) -> Function:
+    """f64 keeps the payload of one NaN operand. Hosts differ on that, and on the sign of a new NaN."""
 
     def propagating(*operands: Lanes) -> Lanes:
         result = function(*operands)
         if not has_nan(result):
             return result
         nan = np.array([F64.sign | F64.infinity | F64.quiet_bit], np.uint64)
-        for operand in reversed(operands):
+        for operand in operands if keeps_last else reversed(operands):
             nan = np.where(np.isnan(operand), as_bits(operand) | F64.quiet_bit, nan)
         return np.where(np.isnan(result), nan, as_bits(result)).view(np.float64)
 

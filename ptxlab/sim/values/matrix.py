@@ -1,7 +1,4 @@
-"""The tensor-core instructions that stay in registers: `mma`, `wmma.mma` and `movmatrix`.
-
-The manual leaves the order and rounding of the sums open. Here they are done in float64 and rounded once.
-"""
+"""The tensor-core instructions that stay in registers: `mma`, `wmma.mma` and `movmatrix`."""
 
 from __future__ import annotations
 
@@ -9,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from ptxlab.sim.values import exact, fragments
+from ptxlab.sim.values import exact, fragments, tensor_core
 from ptxlab.sim.values.formats import FORMATS, ROUNDINGS, with_f64_nans
-from ptxlab.sim.values.spelling import Decoder, Function, Lanes, NotSimulated, Spelling
+from ptxlab.sim.values.spelling import Decoder, Function, Lanes, NotSimulated, Spelling, lookup
 
 
 def _numbers(bits: Lanes, type_name: str) -> Lanes:
@@ -44,13 +41,14 @@ def _integer_product(spelling: Spelling) -> Function:
     return product
 
 
-def _product(spelling: Spelling, result_type: str) -> Function:
+def _product(spelling: Spelling, types: list[str]) -> Function:
     """From stacks of matrices A, B and C as float64 to D in its own type."""
-    if result_type == "s32":
+    if types[0] == "s32":
         return _integer_product(spelling)
-    if result_type == "f64":
+    if types[0] == "f64":
         return _fused_product(spelling.optional(*ROUNDINGS) or "rn")
-    return lambda a, b, c: FORMATS[result_type].narrow(a @ b + c)
+    formats = [lookup(FORMATS, name) for name in types]
+    return partial(tensor_core.multiply_accumulate, tensor_core.adder_of(spelling.chip, formats[1]), formats)
 
 
 def _multiply_accumulate(spelling: Spelling) -> Function:
@@ -69,7 +67,7 @@ def _multiply_accumulate(spelling: Spelling) -> Function:
         else fragments.tiled_fragment(role, fragments.matrix_shape(role, *sizes), type_name, count)
         for role, layout, type_name, count in zip("dabc", layouts, types, counts, strict=True)
     )
-    product, b_start, c_start = _product(spelling, types[0]), counts[1], counts[1] + counts[2]
+    product, b_start, c_start = _product(spelling, types), counts[1], counts[1] + counts[2]
 
     def multiply_accumulate(*registers: Lanes) -> tuple[Lanes, ...]:
         groups = registers[:b_start], registers[b_start:c_start], registers[c_start:]

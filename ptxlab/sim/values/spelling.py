@@ -25,8 +25,14 @@ class Spelling:
     """Decoders take the modifiers that they implement. One that is left over makes the instruction not simulated."""
 
     def __init__(
-        self, opcode: str, modifiers: Sequence[str], signature: Signature, operands: Sequence[Operand] = ()
+        self,
+        opcode: str,
+        modifiers: Sequence[str],
+        signature: Signature,
+        operands: Sequence[Operand] = (),
+        chip: int = 80,
     ) -> None:
+        self.chip = chip
         self.opcode = opcode
         self.signature = signature
         self.operands = operands

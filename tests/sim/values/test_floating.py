@@ -160,3 +160,11 @@ def test_testp():
         expected = {"finite": x < np.inf, "infinite": x == np.inf, "number": x == x, "notanumber": x != x}
         expected |= {"normal": (x < np.inf) & ~subnormal, "subnormal": subnormal}
         assert_same(f, [a], f(a)[0], expected[f.modifiers[0]])
+
+
+def test_which_f64_nan_is_kept():
+    first, second, quiet = np.array([0x7FF0000000000001], np.uint64), np.array([0x7FF0000000000002], np.uint64), 1 << 51
+    for opcode in ("add", "sub", "mul"):
+        assert form(f"{opcode}.f64")(first, second)[0] == second | quiet
+    for opcode in ("abs", "neg"):
+        assert form(f"{opcode}.f64")(first)[0] == first | quiet
