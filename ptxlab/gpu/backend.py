@@ -53,7 +53,16 @@ def devices() -> list[DeviceInfo]:
 
 def execute(launch: Launch) -> Steps[Outcome]:
     variables = tuple((symbol, pointer.buffer) for symbol, pointer in launch.variables.items())
-    call = Call(launch.ptx, launch.info.entry, launch.grid, launch.block, launch.shared, launch.arguments, variables)
+    call = Call(
+        launch.ptx,
+        launch.info.entry,
+        launch.grid,
+        launch.block,
+        launch.shared,
+        launch.arguments,
+        variables,
+        launch.cooperative,
+    )
     try:
         for buffer in launch.buffers:
             if isinstance(buffer.data, DeviceMemory):

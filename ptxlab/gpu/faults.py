@@ -14,6 +14,7 @@ NO_BINARY_FOR_GPU = 209
 INVALID_PTX = 218
 UNSUPPORTED_PTX_VERSION = 222
 NOT_READY = 600
+COOPERATIVE_LAUNCH_TOO_LARGE = 720
 LAUNCH_OUT_OF_RESOURCES = 701
 
 RESTART = "restart Python (the notebook's kernel) to use arrays on this GPU again"
@@ -156,6 +157,9 @@ def refused_launch(error: DriverError, call: Call, max_threads: int, registers: 
     threads = math.prod(call.block)
     if error.code == OUT_OF_MEMORY:
         return Refusal(f"the GPU has no room for the kernel's local memory; use smaller local arrays ({error.name})")
+    if error.code == COOPERATIVE_LAUNCH_TOO_LARGE:
+        blocks = math.prod(call.grid)
+        return ArgumentError(f"the GPU cannot run all {blocks:,} blocks of a cooperative launch at once; use fewer")
     if error.code not in (INVALID_VALUE, LAUNCH_OUT_OF_RESOURCES):
         return error
     if required := re.search(r"\.reqntid\s+(\d+(?:\s*,\s*\d+)*)", call.ptx):

@@ -89,7 +89,10 @@ class LoadedKernel:
     def start(self, launch: Call, stream: Any) -> None:
         shape = (*launch.grid, *launch.block, launch.shared)
         try:
-            call(api.cuLaunchKernel, self._handle, *shape, stream, self._parameters, 0)
+            if launch.cooperative:
+                call(api.cuLaunchCooperativeKernel, self._handle, *shape, stream, self._parameters)
+            else:
+                call(api.cuLaunchKernel, self._handle, *shape, stream, self._parameters, 0)
         except DriverError as error:
             if error.code in faults.KERNEL_FAULTS:
                 raise

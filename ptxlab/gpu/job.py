@@ -39,6 +39,7 @@ class Call(NamedTuple):
     shared: int
     arguments: list[Argument]
     variables: tuple[tuple[str, int], ...] = ()  # the symbol and buffer of each that the host holds
+    cooperative: bool = False
 
 
 @dataclass(frozen=True)

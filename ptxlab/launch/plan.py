@@ -95,13 +95,14 @@ class Launch:
     buffers: list[Buffer]
     timeout: float | None = 10.0
     variables: dict[str, Pointer] = field(default_factory=dict)  # by symbol: the module's that the host holds
+    cooperative: bool = False
     chip: int | None = None  # whose tensor cores to simulate, where it is not the target's: 90 for sm_90
     note: str = ""  # what of the shape was chosen by default
     bytes_moved: int = 0  # if each array is read or written once
 
     @property
     def shape(self) -> LaunchShape:
-        return LaunchShape(self.grid, self.block, self.shared, self.note)
+        return LaunchShape(self.grid, self.block, self.shared, self.note, self.cooperative)
 
     @property
     def on_device(self) -> bool:

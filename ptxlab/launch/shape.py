@@ -36,6 +36,7 @@ class LaunchShape:
     block: Dim3
     shared: int
     note: str = ""  # what was chosen by default
+    cooperative: bool = False  # all blocks run at once, and can wait for each other
 
     @property
     def threads(self) -> int:
@@ -43,7 +44,9 @@ class LaunchShape:
 
     def __str__(self) -> str:
         shared = f", {self.shared:,} shared bytes" if self.shared else ""
-        return f"grid {format_dim(self.grid)}, block {format_dim(self.block)}{shared}"
+        return (
+            f"grid {format_dim(self.grid)}, block {format_dim(self.block)}{shared}" + ", cooperative" * self.cooperative
+        )
 
 
 def format_dim(dim: Dim3) -> str:

@@ -51,8 +51,9 @@ class CompiledKernel:
     def check(self, args: Sequence[object]) -> Arguments:
         return check_arguments(self.info, self.entry, args, self._names, gpu.device_array, self.variables)
 
-    def shape(self, arguments: Arguments, grid: Any, block: Any, shared: Any) -> LaunchShape:
-        return self._rules.choose(grid, block, shared, arguments.shapes)
+    def shape(self, arguments: Arguments, grid: Any, block: Any, shared: Any, cooperative: bool) -> LaunchShape:
+        shape = self._rules.choose(grid, block, shared, arguments.shapes)
+        return replace(shape, cooperative=True) if cooperative else shape
 
     def bind(
         self, arguments: Arguments, shape: LaunchShape, timeout: float | None, tracked: Collection[str] = ()
@@ -70,6 +71,7 @@ class CompiledKernel:
             buffers=buffers,
             timeout=check_timeout(timeout),
             variables={param.symbol: pointers[name] for name, param in arguments.params.items() if param.symbol},
+            cooperative=shape.cooperative,
             note=shape.note,
             bytes_moved=arguments.bytes_moved,
         )

@@ -122,6 +122,7 @@ class Kernel(LiveFacade[CompiledKernel]):
         check: bool = True,
         timeout: float | None = 10.0,
         schedule: int | None = None,
+        cooperative: bool = False,
     ) -> Run:
         """Run the kernel, and write its results into the arrays in `args`.
 
@@ -129,12 +130,12 @@ class Kernel(LiveFacade[CompiledKernel]):
         they were. Arrays on a GPU are used in place, in this process, where a fault or a hang cannot be contained.
         """
         schedule = _seed(schedule)
-        call = None if check or schedule is not None else recognise(args, grid, block, shared, timeout)
+        call = None if check or cooperative or schedule is not None else recognise(args, grid, block, shared, timeout)
         if call is not None and call.key in self._repeats:
             chosen, _ = backends.choose(backend, None, self._record.module.target, on_device=True)
             if chosen == "gpu":
                 return Run(self._repeats[call.key].run(call))
-        arguments, launch = self._bind(args, grid, block, shared, timeout)
+        arguments, launch = self._bind(args, grid, block, shared, timeout, cooperative)
         check_writable(arguments)
         result = finish(backends.execute(launch, backend, bool(check), schedule))
         if call is not None and result.run.backend == "gpu":
@@ -167,11 +168,13 @@ class Kernel(LiveFacade[CompiledKernel]):
         block: Dim | None = None,
         shared: int = 0,
         timeout: float | None = 10.0,
+        cooperative: bool = False,
     ) -> Profile:
         """Count instructions, divergent branches and memory requests on the simulator. The arrays are not changed."""
         from ptxlab.analysis.profile import Profile, profile_steps
 
-        return Profile(finish(profile_steps(self._plan(*args, grid=grid, block=block, shared=shared, timeout=timeout))))
+        launch = self._plan(*args, grid=grid, block=block, shared=shared, timeout=timeout, cooperative=cooperative)
+        return Profile(finish(profile_steps(launch)))
 
     @_by_position
     def debug(
@@ -182,12 +185,14 @@ class Kernel(LiveFacade[CompiledKernel]):
         shared: int = 0,
         timeout: float | None = 10.0,
         schedule: int | None = None,
+        cooperative: bool = False,
     ) -> Debugger:
         """Step through a launch on the simulator, forward and back. It runs on copies of the arrays."""
         from ptxlab.analysis.debugger import debug
 
         schedule = _seed(schedule)
-        return debug(self._plan(*args, grid=grid, block=block, shared=shared, timeout=timeout), schedule)
+        launch = self._plan(*args, grid=grid, block=block, shared=shared, timeout=timeout, cooperative=cooperative)
+        return debug(launch, schedule)
 
     def to_cuda(self) -> str:
         """The kernel as CUDA C++, with one inline `asm` statement for each instruction."""
@@ -200,16 +205,23 @@ class Kernel(LiveFacade[CompiledKernel]):
         return assemble(self._record.ptx, self._record.info.entry, arch)
 
     def _plan(
-        self, *args: object, grid: Any = None, block: Any = None, shared: int = 0, timeout: float | None = 10.0
+        self,
+        *args: object,
+        grid: Any = None,
+        block: Any = None,
+        shared: int = 0,
+        timeout: float | None = 10.0,
+        cooperative: bool = False,
     ) -> Launch:
         """A launch for the simulator, on copies of the arrays."""
-        return on_copies(on_host(self._bind(args, grid, block, shared, timeout)[1], gpu.download))
+        return on_copies(on_host(self._bind(args, grid, block, shared, timeout, cooperative)[1], gpu.download))
 
     def _bind(
-        self, args: Sequence[object], grid: Any, block: Any, shared: int, timeout: float | None
+        self, args: Sequence[object], grid: Any, block: Any, shared: int, timeout: float | None, cooperative: bool
     ) -> tuple[Arguments, Launch]:
         arguments = self._record.check(args)
-        return arguments, self._record.bind(arguments, self._record.shape(arguments, grid, block, shared), timeout)
+        shape = self._record.shape(arguments, grid, block, shared, cooperative)
+        return arguments, self._record.bind(arguments, shape, timeout)
 
 
 def _seed(schedule: object) -> int | None:

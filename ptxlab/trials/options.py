@@ -30,6 +30,7 @@ class Options:
     entry: str | None = None
     timeout: float = 10.0
     schedule: int | None = None
+    cooperative: bool = False
     run: bool = True
     check: bool = True
     cuda: bool = False
@@ -51,6 +52,7 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
     add("--grid", metavar="E", help="blocks in the grid: an int or up to three, such as 4,4")
     add("--block", metavar="E", help="threads in a block: an int or up to three, such as 16,16")
     add("--shared", metavar="E", help="bytes of dynamic shared memory")
+    add("--cooperative", action="store_true", help="run all blocks at once, as grid.sync() needs")
     add("--args", metavar="CALL", action="append", help='starting inputs in Python call syntax: "y, x, a=2.0"')
     add("--expect", metavar="NAME=E", action="append", help='what an array must hold afterwards: "y=a*x+y"')
     add("--rtol", type=_tolerance, help="relative tolerance of --expect for floats")

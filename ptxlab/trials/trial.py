@@ -121,7 +121,9 @@ class Trial:
                 ("--shared", self.options.shared),
             )
         )
-        shape = self.kernel.shape(_arguments(choices), grid, block, 0 if shared is None else shared)
+        shape = self.kernel.shape(
+            _arguments(choices), grid, block, 0 if shared is None else shared, self.options.cooperative
+        )
         return Setup(values, {name: choices.origins[name] for name in values}, shape)
 
     def _expected(self, choices: Choices, arguments: Arguments) -> list[Expected]:

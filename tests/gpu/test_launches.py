@@ -24,6 +24,7 @@ from tests.support.gpu_launches import (
     on_gpu,
     worker_id,
 )
+from tests.support.grid_sync import blocks_wait_for_each_other
 from tests.support.lasting import variables_last
 from tests.support.stand_in import idle
 
@@ -224,3 +225,7 @@ def test_a_thousand_launches_leave_nothing(session, machine):
     assert session.run(launch(1000)) == ["gpu"] * 1000
     assert (session.run(usage), machine.holdings()) == before
     assert before[1]["allocations"] == 0
+
+
+def test_a_cooperative_launch(session):
+    session.run(lambda: blocks_wait_for_each_other("gpu"))

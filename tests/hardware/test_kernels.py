@@ -5,6 +5,7 @@ import pytest
 import ptxlab
 from ptxlab.ptx.header import target_number
 from tests.support.cuda_tools import EXAMPLES
+from tests.support.grid_sync import blocks_wait_for_each_other
 from tests.support.kernels import run_cell
 from tests.support.lasting import variables_last
 from tests.support.plain_arithmetic import same
@@ -40,3 +41,7 @@ def test_random_kernels(device, first):
 
 def test_a_modules_variables_last():
     variables_last("gpu")
+
+
+def test_a_cooperative_launch():
+    blocks_wait_for_each_other("gpu")

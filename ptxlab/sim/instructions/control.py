@@ -33,7 +33,10 @@ def _indexed_branch(decoder: Decoder) -> Run:
 
 
 def _trap(state: State, group: Group) -> None:
-    state.reporter.stop("trap", group, f"reaches `{group.op.instruction.opcode}`")
+    # Cooperative groups trap where they find no workspace for the grid's barrier.
+    lacks_workspace = "%envreg2" in state.batch.special and not state.batch.memory.grid_barrier
+    hint = "; `grid.sync()` needs a cooperative launch: add `--cooperative`, or pass `cooperative=True`"
+    state.reporter.stop("trap", group, f"reaches `{group.op.instruction.opcode}`" + hint * lacks_workspace)
 
 
 DECODERS: dict[str, Callable[[Decoder], Run]] = {

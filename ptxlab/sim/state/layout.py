@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from ptxlab.base.errors import BackendError, Dim3
+from ptxlab.base.errors import ArgumentError, BackendError, Dim3
 from ptxlab.launch.plan import Launch
 from ptxlab.launch.shape import format_point
 from ptxlab.sim.code.ops import Shared
@@ -47,6 +47,13 @@ class Layout(Shared):
         # Freeing one large block stops glibc from returning each vector's pages to the system, which costs up to 5x.
         np.empty(_HEAP_HINT_BYTES, np.uint8)
         self.most_blocks = min(self.grid_size, MAX_RESIDENT_LANES // self.block_width, _MAX_BLOCK_BYTES // block_bytes)
+        if launch.cooperative:
+            if self.most_blocks < self.grid_size:
+                raise ArgumentError(
+                    f"a cooperative launch runs all {self.grid_size:,} blocks at once, and the simulator has room "
+                    f"for {self.most_blocks:,} of these; use a smaller grid, and loop over the rest"
+                )
+            self.batch_blocks = self.grid_size
 
     def coordinates(self, thread: int) -> tuple[Dim3, Dim3]:
         """`ctaid` and `tid`. A thread's number is `Batch.first_thread` plus its lane."""

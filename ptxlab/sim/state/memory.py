@@ -16,6 +16,7 @@ from ptxlab.sim.state.heap import Heap
 from ptxlab.sim.state.regions import WINDOWS, Region, Space, View
 
 MAX_VARIABLE_BYTES = 1 << 30
+_GRID_BARRIER = Variable("global", "u32", "the grid's barrier", shape=(2,))  # the driver's workspace for `grid.sync()`
 
 
 class Memory:
@@ -36,6 +37,7 @@ class Memory:
             data = parameter_bytes(argument, addresses)
             region = self._lasting[program.entry.number, param.name] = self._add("param", param)
             region.data[: len(data)] = np.frombuffer(data, np.uint8)
+        self.grid_barrier = self._add("global", _GRID_BARRIER).address if launch.cooperative else 0
 
     def start_batch(self, blocks: int, lanes: int) -> None:
         self.spaces |= {name: Space(name) for name in ("shared", "local")}

@@ -60,6 +60,8 @@ SPECIAL: dict[str, Callable[[Batch], np.ndarray | int]] = {
     **{f"{name}.w": lambda batch: 0 for name in _AXES},
     **{f"%lanemask_{name}": partial(_by_lane, masks) for name, masks in _LANE_MASKS.items()},
     **{f"%envreg{number}": lambda batch: 0 for number in range(32)},
+    "%envreg1": lambda batch: batch.memory.grid_barrier >> 32,
+    "%envreg2": lambda batch: batch.memory.grid_barrier & 0xFFFFFFFF,
     "%laneid": partial(_by_lane, np.arange(WARP, dtype=np.uint32)),
     "%warpid": lambda batch: np.tile(_threads(batch) // WARP, batch.blocks),
     "%nwarpid": lambda batch: 64,

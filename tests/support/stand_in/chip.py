@@ -38,6 +38,7 @@ class Entry:
     max_threads: int
     required_block: tuple | None
     variables: dict = field(default_factory=dict)  # the addresses of those that the host has asked for
+    cooperative: bool = False
 
 
 @functools.lru_cache(maxsize=256)
@@ -88,7 +89,9 @@ def run_kernel(entry, grid, block, shared, parameters, allocations):
     params = [Param(f"p{index}", "bytes") for index in range(len(arguments))]
     info = KernelInfo(entry.name, entry.name, "ptx", entry.ptx, params)
     buffers = [Buffer(allocations[base]) for base in used]
-    launch = Launch(entry.ptx, entry.module, info, grid, block, shared, arguments, buffers, None, variables)
+    launch = Launch(
+        entry.ptx, entry.module, info, grid, block, shared, arguments, buffers, None, variables, entry.cooperative
+    )
     try:
         outcome = yield from sim.simulate(launch)
     except LaunchError as error:

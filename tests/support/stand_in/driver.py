@@ -20,6 +20,7 @@ INVALID_VALUE, OUT_OF_MEMORY, NOT_INITIALIZED = 1, 2, 3
 NO_DEVICE, INVALID_DEVICE, INVALID_CONTEXT, INVALID_HANDLE = 100, 101, 201, 400
 NOT_FOUND, NOT_READY, OUT_OF_RESOURCES = 500, 600, 701
 DEFAULT_STREAM = 0
+RESIDENT_THREADS = 1 << 16
 
 _handles = itertools.count(0x5000_0000_0010, 0x10)
 _addresses = itertools.count(0x0B00_0000_0000, 1 << 32)
@@ -60,7 +61,7 @@ class Function:
 class Driver:
     def __init__(self, machine, pid, pause):
         self.machine, self.pid, self.pause = machine, pid, pause
-        self.initialized = False
+        self.initialized = self.cooperative = False
         self.contexts = {}  # by device
         self.stacks = collections.defaultdict(list)  # by thread
         self.thread = self.data = None  # of the call in hand
@@ -253,9 +254,16 @@ class Driver:
         sizes = self.lookup(self.context.functions, function).entry.parameter_sizes
         return struct.pack(f"{len(sizes)}H", *sizes)
 
+    def admitTogether(self, threads):
+        """The next launch is cooperative."""
+        if threads > RESIDENT_THREADS:
+            raise Status(720)
+        self.cooperative = True
+
     def cuLaunchKernel(self, function, gx, gy, gz, bx, by, bz, shared, stream, has_extra):
         function, grid, block = self.lookup(self.context.functions, function), (gx, gy, gz), (bx, by, bz)
-        entry, threads = function.entry, math.prod(block)
+        entry, threads = replace(function.entry, cooperative=self.cooperative), math.prod(block)
+        self.cooperative = False
         require(not has_extra and len(self.data) == sum(entry.parameter_sizes), INVALID_VALUE)
         require(min(*grid, *block) > 0 and shared <= function.dynamic_limit, INVALID_VALUE)
         if gx >= 2**31 or max(gy, gz) > 65535 or bz > 64 or threads > 1024 or entry.required_block not in (None, block):

@@ -146,6 +146,12 @@ static int cuLaunchKernel(u64 function, unsigned gx, unsigned gy, unsigned gz, u
     return ASK_WITH(((Data){bytes, end}), function, gx, gy, gz, bx, by, bz, shared, stream, extra != NULL).status;
 }
 
+static int cuLaunchCooperativeKernel(u64 function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,
+                                     unsigned bz, unsigned shared, u64 stream, void **parameters) {
+    int status = ask("admitTogether", (Request){.numbers = {(u64)gx * gy * gz * bx * by * bz}}, (Data){0}).status;
+    return status ? status : cuLaunchKernel(function, gx, gy, gz, bx, by, bz, shared, stream, parameters, NULL);
+}
+
 // Exported, as the real driver's is, for callers that the lookup below cannot serve.
 int cuEventElapsedTime(float *ms, u64 start, u64 end) {
     return ASK_WITH(((Data){.out = ms, .out_size = sizeof *ms}), start, end).status;
@@ -165,7 +171,7 @@ static const struct { const char *name; void *function; int since, until; } offe
     OFFER(cuMemAlloc, 3020, 0), OFFER(cuMemFree, 3020, 0), OFFER(cuMemGetInfo, 3020, 0),
     OFFER(cuMemcpyHtoD, 3020, 0), OFFER(cuMemcpyDtoH, 3020, 0), ALWAYS(cuMemsetD32Async),
     ALWAYS(cuPointerGetAttribute), ALWAYS(cuModuleLoadDataEx), ALWAYS(cuModuleGetFunction), ALWAYS(cuModuleUnload),
-    OFFER(cuModuleGetGlobal, 3020, 0),
+    OFFER(cuModuleGetGlobal, 3020, 0), ALWAYS(cuLaunchCooperativeKernel),
     ALWAYS(cuFuncGetAttribute), ALWAYS(cuFuncSetAttribute), ALWAYS(cuLaunchKernel),
     ALWAYS(cuStreamCreate), ALWAYS(cuStreamSynchronize),
     ALWAYS(cuEventCreate), ALWAYS(cuEventRecord), ALWAYS(cuEventQuery), ALWAYS(cuEventElapsedTime),
