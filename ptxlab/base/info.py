@@ -90,6 +90,7 @@ class ModuleVariable:
     space: str
     dtype: np.dtype  # its shape is the array's
     initial: bytes | None  # None without an initialiser: it starts as zeros
+    is_typed: bool = True  # or else it is declared as mere bytes
     used: bool = False  # by the kernel at hand
 
     def fresh(self) -> np.ndarray:

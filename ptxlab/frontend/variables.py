@@ -46,8 +46,9 @@ def module_variables(module: Module, arrays: Mapping[str, ArrayInfo]) -> list[Mo
         dtype = known.declared if known and known.declared is not None else _ptx_dtype(each)
         dtype = dtype if dtype.itemsize == size_of(each) else _ptx_dtype(each)
         initial = None if each.initializer is None else initial_bytes(each).tobytes()
+        is_typed = each.type != "b8" or bool(known and known.declared is not None)
         unique = name.name if names[name.name] == 1 else name.qualified
-        variables.append(ModuleVariable(unique, each.name, each.space, dtype, initial))
+        variables.append(ModuleVariable(unique, each.name, each.space, dtype, initial, is_typed))
     return variables
 
 

@@ -75,12 +75,13 @@ class Arguments:
 
 def variable_param(variable: ModuleVariable) -> Param:
     """A module's variable as a parameter of the launch. One that is not all numbers of one type counts as bytes."""
-    type_, is_constant = scalar_type(variable.dtype) or TYPES["b8"], variable.space == "const"
+    type_, is_constant = (variable.is_typed and scalar_type(variable.dtype)) or TYPES["b8"], variable.space == "const"
     parts = variable.dtype.base.itemsize // type_.size
     shape = variable.dtype.shape + (parts,) * (parts > 1)
     kind: Literal["array", "scalar"] = "array" if shape or not is_constant else "scalar"
     extents = tuple(map(str, shape or (1,))) if kind == "array" else ()
-    return Param(variable.name, kind, type_.name, extents, loaded=True, symbol=variable.symbol)
+    layout = variable.dtype if type_.name == "b8" and variable.dtype.base.names else None
+    return Param(variable.name, kind, type_.name, extents, loaded=True, layout=layout, symbol=variable.symbol)
 
 
 def entry_params(info: KernelInfo) -> list[Param]:

@@ -111,6 +111,21 @@ def _require_few_axes(param: Param, axes: int) -> None:
         raise ArgumentError(f"`{param.name}` has {axes} axes, and the limit is {MAX_AXES}; merge some of them")
 
 
+def _in_bytes(param: Param, value: Any) -> Any:
+    """For a variable that counts as bytes, the value's own; a cast would take each number for one byte."""
+    if not param.symbol or param.type != "b8":
+        return value
+    if param.layout is not None and isinstance(value, tuple | list | dict):
+        return np.frombuffer(
+            structs.pack(replace(param, size=param.layout.itemsize), value, lambda *_: None).data, np.uint8
+        )
+    if not isinstance(value, np.ndarray | np.generic) or value.dtype in (np.int64, np.float64):
+        raise ArgumentError(
+            f"`{param.name}` is bytes of no stated type; give it as np.array(..., np.float32) or the like"
+        )
+    return np.ascontiguousarray(value).reshape(-1).view(np.uint8)
+
+
 def _member_array(param: Param, value: Any) -> np.ndarray | None:
     return cast_array(param, value) if isinstance(value, list) or np.ndim(value) > 0 else None
 
@@ -182,6 +197,8 @@ class Choices(Bindings):
             return cast_value(param, self._declared[param.name], self._supplied(param), _member_array), origin
         if (solved := self._from_shapes(param, "default")) is not None:
             return cast_scalar(param, solved), "shape"
+        if param.layout is not None and not param.layout.names:  # a functor or a tag, which holds nothing
+            return np.void(bytes(param.size)), "made up"
         if param.type is None:
             if self._needs_no_value(param):
                 return cast_scalar(param, 0), "made up"
@@ -203,7 +220,7 @@ class Choices(Bindings):
         return self.solve(scalar.name, shapes)
 
     def _cast(self, param: Param) -> np.ndarray:
-        array = self._raw[param.name] = cast_array(param, self._supplied(param))
+        array = self._raw[param.name] = cast_array(param, _in_bytes(param, self._supplied(param)))
         return array.reshape(-1) if param.name in self._overrides and len(param.extents) == 1 and array.ndim else array
 
     def _array(self, param: Param) -> tuple[np.ndarray, str]:
@@ -220,7 +237,7 @@ class Choices(Bindings):
             shape = self._shape(param, array.shape)
             if array.size == math.prod(shape) and (origin == "set" or array.ndim == 1):
                 return array.reshape(shape), origin
-            if param.symbol and array.ndim == 1 and array.size < math.prod(shape):  # as cudaMemcpyToSymbol may
+            if param.symbol and array.ndim == 1 and array.size <= math.prod(shape):  # as cudaMemcpyToSymbol may
                 return np.pad(array, (0, math.prod(shape) - array.size)).reshape(shape), origin
             if self._follows_widgets(param) and not param.symbol:
                 return refit(param.name, array, shape), "resized"

@@ -42,7 +42,7 @@ def pointer_param(param: Param, target: np.dtype) -> Param:
     return replace(param, kind="array", type=type_.name, guessed=not is_number, lanes=target.itemsize // type_.size)
 
 
-def pack(param: Param, values: tuple[Any, ...] | Mapping[str, Any], as_array: AsArray) -> Packed:
+def pack(param: Param, values: Any, as_array: AsArray) -> Packed:
     packed = Packed(bytearray(param.size))
     if param.layout is not None:
         _pack_member(packed, param.name, param.layout, 0, values, as_array)

@@ -39,7 +39,11 @@ class Variables(Mapping[str, np.ndarray]):
         return self.by_symbol[symbol]
 
     def __setitem__(self, name: str, value: Any) -> None:
-        self[name][...] = value
+        variable = self[name]
+        try:
+            variable[...] = value
+        except (TypeError, ValueError, OverflowError) as error:
+            raise ArgumentError(f"`{name}` is {variable.dtype} with shape {variable.shape}: {error}") from None
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._symbols)

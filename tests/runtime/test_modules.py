@@ -84,3 +84,12 @@ def test_a_cell_offers_the_variables_that_its_kernel_uses():
 def test_a_constant_array_says_nothing_of_an_extent():
     source = "__constant__ int w[2]; __global__ void k(int *y, int n) { if (threadIdx.x < n) y[threadIdx.x] = w[1]; }"
     assert run_cell(source, '--cuda --args "w=[1, 2]"').setup.values["n"] == 64
+
+
+def test_a_cell_fills_constants_that_are_structs_or_mere_bytes():
+    source = """struct P { int n; float s; }; __constant__ P p[2]; struct Twice {};
+    __global__ void k(float *y, Twice) { y[threadIdx.x] = p[1].n * p[1].s; }"""
+    assert not run_cell(source, '--cuda --args "p=[(0, 0), (2, 1.5)]" --expect y=3').failed
+    ptx = ptxlab.compile("__constant__ float w[2]; __global__ void k(float *y) { *y = w[1]; }", cuda=True).ptx
+    assert not run_cell(ptx, '--args "np.zeros(1, f32.dtype), w=np.float32([1, 2])" --expect "_Z1kPf_param_0=2"').failed
+    assert "no stated type" in str(run_cell(ptx, '--args "w=[1, 2]"').error)
