@@ -305,8 +305,8 @@ def test_checks_off_leaves_only_the_bounds():
 
 @pytest.mark.parametrize(("barrier", "kinds"), [("sync()", []), ("sync_warp()", ["race"])])
 def test_a_thinned_history_keeps_the_verdict(barrier, kinds, monkeypatch):
-    monkeypatch.setattr("ptxlab.analysis.shadow._OVERFLOW_LIMIT", 100)
-    monkeypatch.setattr("ptxlab.analysis.shadow._PAIR_LIMIT", 10)
+    monkeypatch.setattr("ptxlab.analysis.races.shadow._OVERFLOW_LIMIT", 100)
+    monkeypatch.setattr("ptxlab.analysis.races.shadow._PAIR_LIMIT", 10)
     source = f"""{SIGNATURE}
     total = 0
     for i in range(64):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pytest
 
-from ptxlab.analysis.shadow import Shadow
+from ptxlab.analysis.races.shadow import Shadow
 from ptxlab.sim.state import layout
 from tests.support.plain_ptx import launch
 

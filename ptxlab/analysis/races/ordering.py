@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ptxlab.analysis.clocks import Actor, Chain, ClockTable, Releases
+from ptxlab.analysis.races.clocks import Actor, Chain, ClockTable, Releases
 from ptxlab.ptx.effects import Action, Arithmetic
 from ptxlab.sim.code.ops import Op
 from ptxlab.sim.code.program import Program

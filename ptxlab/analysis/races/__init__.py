@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptxlab.analysis import idioms
-from ptxlab.analysis.copies import Copies
-from ptxlab.analysis.ordering import THREAD, Ordering, is_block_scoped
-from ptxlab.analysis.shadow import Cells, Forgotten, Shadow, Touch
+from ptxlab.analysis.races import idioms
+from ptxlab.analysis.races.copies import Copies
+from ptxlab.analysis.races.ordering import THREAD, Ordering, is_block_scoped
+from ptxlab.analysis.races.shadow import Cells, Forgotten, Shadow, Touch
 from ptxlab.ptx.effects import Action
 from ptxlab.sim.code.ops import Op
 from ptxlab.sim.lanes import BITS, pick, reinterpret, spread

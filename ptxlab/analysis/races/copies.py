@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptxlab.analysis.shadow import Touch
+from ptxlab.analysis.races.shadow import Touch
 from ptxlab.ptx.effects import Action
 from ptxlab.ptx.tree import Integer
 from ptxlab.sim.code.ops import Op

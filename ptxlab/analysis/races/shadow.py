@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ptxlab.analysis.ordering import THREAD
+from ptxlab.analysis.races.ordering import THREAD
 from ptxlab.sim.lanes import run_starts
 
 Cells = np.ndarray | slice
