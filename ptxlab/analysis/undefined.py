@@ -20,7 +20,7 @@ from ptxlab.sim.code.ops import Frame, Op, Routine
 from ptxlab.sim.code.program import RESERVED_SHARED
 from ptxlab.sim.lanes import pick, spread
 from ptxlab.sim.state.events import Access, Exchange, Observer, Registers
-from ptxlab.sim.state.group import Group
+from ptxlab.sim.state.group import Group, Remembered
 from ptxlab.sim.state.layout import Layout
 from ptxlab.sim.state.regions import Region
 
@@ -36,6 +36,7 @@ class _MarkedMemory:
         self._rows = np.zeros(len(region.data), MARK).reshape(-1, region.stride)
         self._size = region.size
         self._all_defined: bool | None = False  # None: not looked at since the last write
+        self._defined: Remembered[int] = Remembered()  # indices, with the size of their elements, found all defined
         if region.views[0].name == RESERVED_SHARED:  # its users set single bits of words that they never initialise
             self._rows[:] = DEFINED ^ UNSET
 
@@ -46,23 +47,28 @@ class _MarkedMemory:
         """An element with any defined byte counts as defined: padding travels with structures."""
         if self._all_defined is None and self._rows.size <= 16 * len(index):
             self._all_defined = bool((self._rows[:, : self._size] == DEFINED ^ UNSET).all())
-        if self._all_defined:
+        if self._all_defined or self._defined.get(index) == size:
             return None
         stored = self._elements(size).take(index).view(MARK)
         if (stored == DEFINED ^ UNSET).all():
+            self._defined.put(index, size)
             return None
         return (stored.reshape(-1, size) ^ UNSET).min(axis=1)
 
     def write(self, index: np.ndarray, size: int, marks: Marks) -> None:
-        if marks is None and self._all_defined:
+        if marks is None and (self._all_defined or self._defined.get(index) == size):
             return
         stored = (np.zeros(1, MARK) if marks is None else marks[-len(index) :]) ^ UNSET
         self._elements(size)[index] = stored.repeat(size).view(f"V{size * MARK.itemsize}")
         self._all_defined = None
+        if marks is None:
+            self._defined.put(index, size)
+        else:
+            self._defined = Remembered()
 
     def reset(self, lanes: np.ndarray) -> None:
         self._rows[lanes] = 0
-        self._all_defined = False
+        self._all_defined, self._defined = False, Remembered()
 
 
 class UndefinedCheck(Observer):

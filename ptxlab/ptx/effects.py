@@ -14,7 +14,7 @@ from ptxlab.ptx.tree import Instruction
 StateSpace = Literal["global", "shared", "local", "const", "param"]
 MemoryOrder = Literal["relaxed", "acquire", "release", "acq_rel", "sc"]
 MemoryScope = Literal["cta", "cluster", "gpu", "sys"]
-Proxy = Literal["generic", "async", "alias", "tensormap"]
+Proxy = Literal["generic", "async", "alias", "tensormap", "texture"]
 
 _TYPE_NAME = re.compile(r"pred|([busf]|bf|tf)\d+(x\d)?|u?e\dm\d(x\d)?")
 
@@ -124,6 +124,7 @@ _MODIFIERS: dict[str, dict[str, Any]] = {
     **{order: {"order": order} for order in get_args(MemoryOrder)},
     **{scope: {"scope": scope} for scope in get_args(MemoryScope)},
     "volatile": {"order": "relaxed", "scope": "sys", "volatile": True},
+    "nc": {"proxy": "texture"},
     "cc": {"writes_carry": True},
 }
 _PROXIES: dict[str, dict[str, Any]] = {proxy: {"proxy": proxy} for proxy in get_args(Proxy)}

@@ -70,7 +70,8 @@ def check(
     """Mark `kernel` on the simulator. Raises `AssertionError`, showing the smallest case that fails.
 
     `expect` is the reference: `"y=a*x+y"`, or `{"y": lambda a, x, y: a * x + y}`. A race or any other error finding
-    fails too. `at_most` limits the profile's counters, as in `{"bank_conflicts": 0}`, and `uses` and `avoids` name
+    fails too, and warnings are printed.
+    `at_most` limits the profile's counters, as in `{"bank_conflicts": 0}`, and `uses` and `avoids` name
     instructions, as in `"shfl.down"`. `args`, `grid`, `block` and `shared` are as the magic's flags.
     """
     __tracebackhide__ = True
@@ -98,7 +99,7 @@ def check(
         error = AssertionError(f"`{kernel.name}` {problem}")
         error._render_traceback_ = functools.partial(list, [f"AssertionError: {error}"])  # type: ignore[attr-defined]
         raise error
-    print(f"`{kernel.name}` passes all {len(cases)} cases.")
+    print(f"`{kernel.name}` passes all {len(cases)} cases.", *exam.warnings.values(), sep="\n")
 
 
 class _Texts:
@@ -215,6 +216,7 @@ class _Exam:
         for counter in self.at_most.keys() - COUNTERS:
             hint = did_you_mean(counter, COUNTERS) or f"; choose from {', '.join(COUNTERS)}"
             raise ArgumentError(f"at_most: there is no counter `{counter}`{hint}")
+        self.warnings: dict[int | None, str] = {}  # by line
         self.inputs = {name for text in self.expect.values() for name in free_names(text)}
 
     def first_problem(self, cases: list[tuple[_Size, int]], options: Options) -> str | None:
@@ -223,6 +225,8 @@ class _Exam:
             report = self._run(size, seed, options)
             if report.failed:
                 return self._describe(report, seed, self._errors(report))
+            for finding in report.findings:
+                self.warnings.setdefault(finding.line, finding.render(record_of(self.kernel).info.source))
             if costly is None and seed == 0 and (excess := self._excess(report)):
                 costly = self._describe(report, seed, excess, "gives the right result, but at too high a cost")
         return costly

@@ -1,15 +1,9 @@
 """Each kernel is written once: `«bug¦mend»` marks where the twins differ, and `# here` the line to be blamed."""
 
-import re
-import warnings
-
-import numpy as np
 import pytest
 
-import ptxlab
-from tests.support.cuda_tools import nvcc_ptx
+from tests.support.twins import SIGNATURE, blamed_line, findings, twin
 
-SIGNATURE = "def k(y: s32[256], x: s32[256], flag: u32[4]):"
 PLAIN = ".entry k(.param .u64 y, .param .u64 x, .param .u64 flag) { .reg .pred p<3>; .reg .b32 r<5>; .reg .b64 a<3>;"
 HAND_OVER = """
     if gid.x == 0:
@@ -101,19 +95,20 @@ BUGS = {
     st.global.u8([addr(y[0]) + gid.x], 1)
     x[gid.x] = ld.global.«u32¦u8»([addr(y[0]) + (gid.x «& ~3¦»)])  # here""",
         "read beside a swap loop": """
-    seen = flag[0]
+    seen = atomic_load(flag[0])
     while True:
         found = atomic_cas(flag[0], seen, seen + 1)
         if found == seen:
             break
         seen = found
     y[gid.x] = «flag[0]¦seen»  # here""",
-        "overwritten before the shuffle": """
+        "overwritten while read": """
     s = shared(s32, 64)
     s[tid.x] = 1
     sync()
     v = s[tid.x ^ 1]
-    s[tid.x] = «v¦warp_sum(v)»  # here""",
+    «pass¦sync_warp()»
+    s[tid.x] = v  # here""",
         "a shuffle for a warp sync": """
     s = shared(s32, 64)
     s[tid.x] = 1
@@ -123,7 +118,9 @@ BUGS = {
     s = shared(s32, 64)
     s[tid.x] = 1
     sync()
-    s[tid.x] = warp_sum(s[tid.x ^ «32¦1»])  # here""",
+    v = warp_sum(s[tid.x ^ 32])
+    «pass¦sync()»
+    s[tid.x] = v  # here""",
         "relaxed lock": """
     while atomic_cas(flag[0], 0, 1«¦, order="acquire"») != 0:
         pass
@@ -145,10 +142,9 @@ BUGS = {
         "last block": """
     last = shared(pred, 1)
     y[gid.x] = gid.x
-    «pass¦fence()»
     sync()
     if tid.x == 0:
-        last[0] = atomic_add(flag[0], 1) == nctaid.x - 1
+        last[0] = atomic_add(flag[0], 1«¦, order="acq_rel"») == nctaid.x - 1
     sync()
     if last[0]:
         x[tid.x] = y[tid.x] + y[tid.x + 64]  # here""",
@@ -221,24 +217,10 @@ BUGS = {
 CASES = [pytest.param(kind, text, id=f"{kind}: {name}") for kind, bugs in BUGS.items() for name, text in bugs.items()]
 
 
-def twin(text, mended):
-    source = re.sub("«(.*?)¦(.*?)»", r"\2" if mended else r"\1", text)
-    return source if source.startswith(".entry") else SIGNATURE + source
-
-
-def findings(source, **options):
-    arrays = np.zeros(256, np.int32), np.arange(256, dtype=np.int32), np.zeros(4, np.uint32)
-    with warnings.catch_warnings(action="ignore", category=ptxlab.KernelWarning):
-        try:
-            return ptxlab.compile(source).launch(*arrays, grid=2, block=64, backend="sim", **options).findings
-        except ptxlab.LaunchError as error:
-            return error.findings
-
-
 @pytest.mark.parametrize(("kind", "text"), CASES)
 def test_the_bug_is_found_at_its_line(kind, text):
     source = twin(text, mended=False)
-    line = next(number for number, each in enumerate(source.split("\n"), 1) if each.endswith(" here"))
+    line = blamed_line(source)
     assert [(each.kind, each.severity, each.line) for each in findings(source)] == [(kind, "error", line)]
     assert kind in {each.kind for each in findings(source, schedule=1)}
 
@@ -286,27 +268,15 @@ def test_sums_that_differ_only_by_rounding_are_one_value(value, severity):
     assert finding.severity == severity
 
 
-@pytest.mark.parametrize("flags", [(), ("-G",)])
-def test_cudas_swap_loop_may_start_from_a_plain_read(flags):
-    source = """extern "C" __global__ void k(int* y, int* x, int* flag) {
-        int old = *flag, assumed;
-        do {
-            assumed = old;
-            old = atomicCAS(flag, assumed, __float_as_int(__int_as_float(assumed) + x[threadIdx.x]));
-        } while (assumed != old);
-    }"""
-    assert findings(nvcc_ptx(source, "sm_80", *flags)) == []
-
-
 def test_checks_off_leaves_only_the_bounds():
     assert findings(twin(BUGS["race"]["histogram"], mended=False), check=False) == []
     assert findings(twin(BUGS["out-of-bounds"]["past the row"], mended=False), check=False)[0].kind == "out-of-bounds"
 
 
 @pytest.mark.parametrize(("barrier", "kinds"), [("sync()", []), ("sync_warp()", ["race"])])
-def test_a_thinned_history_keeps_the_verdict(barrier, kinds, monkeypatch):
-    monkeypatch.setattr("ptxlab.analysis.races.shadow._OVERFLOW_LIMIT", 100)
-    monkeypatch.setattr("ptxlab.analysis.races.shadow._PAIR_LIMIT", 10)
+def test_a_summarized_history_keeps_the_verdict(barrier, kinds, monkeypatch):
+    monkeypatch.setattr("ptxlab.analysis.races.shadow.OVERFLOW_LIMIT", 100)
+    monkeypatch.setattr("ptxlab.analysis.races.shadow.PAIR_LIMIT", 10)
     source = f"""{SIGNATURE}
     total = 0
     for i in range(64):

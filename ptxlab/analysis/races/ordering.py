@@ -1,248 +1,179 @@
-"""Happens-before: which earlier accesses a thread is ordered after, by barriers, fences, releases and acquires.
+"""Answers whether an earlier access precedes what a lane does now, working out no more than the question needs.
 
-An access is stamped `time << 32 | thread`. Barriers of a whole block or warp, the common case, cost one number each.
-All other order passes through the chains of `clocks.py`.
+Most questions are settled by the last barrier. So all other synchronisation only goes into a log, which a
+`Causality` takes when a question remains: one by the letter of the model, and others that allow for idioms.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
-from ptxlab.analysis.races.clocks import Actor, Chain, ClockTable, Releases
-from ptxlab.ptx.effects import Action, Arithmetic
+from ptxlab.analysis.races.causality import Causality, Epochs, Extent, Flags, Signal
+from ptxlab.analysis.races.idioms import Idiom
+from ptxlab.analysis.races.stamps import ACTOR, Forgotten, Touch
+from ptxlab.analysis.races.survey import Survey
 from ptxlab.sim.code.ops import Op
-from ptxlab.sim.code.program import Program
-from ptxlab.sim.lanes import WARP, spread
+from ptxlab.sim.lanes import WARP
 from ptxlab.sim.state.batch import Batch
 from ptxlab.sim.state.events import Access, Exchange, Rendezvous
 from ptxlab.sim.state.regions import Region
 
-THREAD = 0xFFFFFFFF  # the mask of a stamp's thread
-_NEAR, _FAR = 0, 1  # order seen within the block, and by the whole device
-_TIME, _WARP_TIME, _BLOCK_TIME, _CLOCK = range(4)  # the columns of a snapshot of what a lane has done and knows
-_DEVICE = -1
+LOG_LIMIT = 1 << 22  # in lanes
+_ENTRY_SIZE = 64
+_STRICT: frozenset[Idiom] = frozenset()
 
 
 class Ordering:
-    def __init__(self, program: Program) -> None:
-        self._signals = any(op.effects.releases for op in program.ops())
-        self._has_near_scope = any(op.effects.order and is_block_scoped(op) for op in program.ops())
-        self._releases = Releases()
-        self._chains: dict[Region, dict[int, dict[int, Chain]]] = {}  # by byte, then by block or `_DEVICE`
+    def __init__(self, survey: Survey, thorough: bool) -> None:
+        """Unless `thorough`, it drops a long log, and raises `Forgotten` if that turns out to be needed."""
+        self._survey, self._thorough = survey, thorough
+        self._flags: dict[Region, Flags] = {}
 
     def start_batch(self, batch: Batch) -> None:
         self._batch = batch
-        self._block_met = np.zeros(batch.blocks, np.int64)
-        self._warp_met = np.zeros(batch.width // WARP, np.int64)
-        self._exchanged = np.zeros(0, np.int64)  # when each lane last took part in a shuffle or a vote
-        self._table = ClockTable()
-        self._clocks = np.zeros(batch.width, np.int64)
-        self._arrivals = np.zeros((0, 4), np.int64)
-        self._meetings: dict[bytes, Chain] = {}
-        self._chains = {region: chains for region, chains in self._chains.items() if region.space == "global"}
-        if self._signals:
-            self._fenced = np.zeros((2, batch.width, 4), np.int64)  # what a later strong write releases
-            self._seen = np.zeros((2, batch.width), np.int64)  # what a later fence acquires
-            self._signalled = np.zeros(batch.width, np.int64)  # when either of those last changed
-            self._tried = np.full(batch.width, -1, np.int64)  # where a lane last tried a swap, if it did nothing since
+        self._flags = {region: flags for region, flags in self._flags.items() if not flags.is_shared}
+        if not self._flags:  # then nothing orders one batch after another
+            self._log: list[tuple[int, Callable[..., None], tuple[Any, ...]]] = []
+            self._log_size, self._is_whole = 0, True
+            self._models: dict[frozenset[Idiom], tuple[Causality, int]] = {}  # each with how much it has taken
+            self._idioms: set[Idiom] = set()  # those that anything so far could bear on
+            self._has_clocks = False
+        extent = Extent(batch.first_thread, batch.width, batch.block_width)
+        self.epochs = Epochs(extent)
+        # Whether each lane has accessed global memory, and shared memory, since it was last at a barrier of its block.
+        self._unshown = np.zeros((2, batch.width), bool)
+        self._left_unshown = batch.alive_count, np.zeros((2, batch.width // WARP), bool)
+        self._marked: list[np.ndarray | None] = [None, None]  # lanes known to be flagged there
+        # Of the last barrier that was no epoch: a number for the set that a lane waited for, and for that it signalled.
+        self._awaited, self._signalled, self._signal_time = np.zeros((3, batch.width), np.int64)
+        self._meetings = 0
+        self._arrival_times: dict[int, np.ndarray] = {}
+        self._note(0, Causality.start_batch, extent)
 
-    def ordered(self, stamps: np.ndarray, lanes: np.ndarray) -> np.ndarray:
-        """For each pair, whether the stamped access happens before what the lane does now."""
-        batch = self._batch
-        theirs, times = (stamps & THREAD) - batch.first_thread, stamps >> 32
-        blocks = lanes // batch.block_width
-        ordered = theirs == lanes
-        ordered |= (theirs // batch.block_width == blocks) & (times <= self._block_met[blocks])
-        ordered |= (theirs >> 5 == lanes >> 5) & (times <= self._warp_met[lanes >> 5])
-        if len(self._table.clocks) > 1:
-            open_ = np.flatnonzero(~ordered & (self._clocks[lanes] != 0))
-            pairs = list(zip(stamps[open_].tolist(), self._clocks[lanes[open_]].tolist(), strict=True))
-            answers = {pair: self._known(*pair) for pair in set(pairs)}
-            ordered[open_] = [answers[pair] for pair in pairs]
+    def precedes(self, stamps: np.ndarray, lanes: np.ndarray) -> np.ndarray:
+        """For each pair, whether the stamped access precedes what the lane does now, in base causality order."""
+        ordered = self.epochs.cover(stamps, lanes)
+        if self._meetings:
+            theirs = (stamps & ACTOR) - self._batch.first_thread
+            here = (theirs >= 0) & (theirs < self._batch.width)
+            theirs = theirs * here
+            ordered |= (
+                here & (self._signalled[theirs] == self._awaited[lanes]) & (stamps >> 32 <= self._signal_time[theirs])
+            )
+        if self._has_clocks and len(open_ := (~ordered).nonzero()[0]):
+            ordered[open_] = self._model(_STRICT).precedes(stamps[open_], lanes[open_])
         return ordered
 
-    def _known(self, stamp: int, number: int) -> bool:
-        clock = self._table.clocks[number]
-        return any(self._releases.known(clock, actor, stamp >> 32) for actor in self._actors(stamp & THREAD))
+    def idioms(self) -> frozenset[Idiom]:
+        return frozenset(self._idioms)
 
-    def _actors(self, thread: int) -> tuple[Actor, Actor, Actor]:
-        return ("thread", thread), ("warp", thread >> 5), ("block", thread // self._batch.block_width)
+    def precedes_with(self, idioms: frozenset[Idiom], stamps: np.ndarray, lanes: np.ndarray) -> np.ndarray:
+        return self._model(idioms).precedes(stamps, lanes) if idioms else self.precedes(stamps, lanes)
 
-    def _snapshot(self, lanes: np.ndarray) -> np.ndarray:
-        now = np.full(len(lanes), self._batch.time, np.int64)
-        blocks = lanes // self._batch.block_width
-        return np.stack((now, self._warp_met[lanes >> 5], self._block_met[blocks], self._clocks[lanes]), axis=1)
-
-    def _release(self, chain: Chain, lane: int, snapshot: list[int]) -> None:
-        chain.last_releaser = self._batch.first_thread + lane
-        epochs = zip(self._actors(chain.last_releaser), snapshot[:_CLOCK], strict=True)
-        self._releases.append(chain, self._table.clocks[snapshot[_CLOCK]], epochs)
-
-    def _learn(self, lanes: np.ndarray, numbers: np.ndarray) -> None:
-        self._clocks[lanes] = self._table.join(self._clocks[lanes], numbers)
-
-    # Shuffles and votes
-
-    def exchange(self, exchange: Exchange) -> None:
-        if not len(self._exchanged):
-            self._exchanged = np.zeros(self._batch.width, np.int64)
-        self._exchanged[exchange.lanes] = self._batch.time
-
-    def exchanged_since(self, stamps: np.ndarray, lanes: np.ndarray) -> np.ndarray:
-        """For each pair, whether both are of one warp, and their last shuffle or vote came after the stamped read.
-
-        That shows no write to another lane, but the read has been made by then, so no later write can reach it.
-        """
-        if not len(self._exchanged):
-            return np.zeros(len(lanes), bool)
-        theirs = (stamps & THREAD) - self._batch.first_thread
-        together = theirs >> 5 == lanes >> 5
-        earlier = np.minimum(self._exchanged[lanes], self._exchanged[np.where(together, theirs, lanes)])
-        return together & (stamps >> 32 < earlier)
-
-    # Barriers
-
-    def arrive(self, lanes: np.ndarray) -> None:
-        if not len(self._arrivals):
-            self._arrivals = np.zeros((self._batch.width, 4), np.int64)
-        self._arrivals[lanes] = self._snapshot(lanes)
+    def arrive(self, lanes: np.ndarray, barrier: int) -> None:
+        if barrier not in self._arrival_times:
+            self._arrival_times[barrier] = np.zeros(self._batch.width, np.int64)
+        self._arrival_times[barrier][lanes] = self._batch.time
+        self._note(len(lanes), Causality.arrive, lanes, barrier)
 
     def rendezvous(self, meeting: Rendezvous) -> None:
-        lanes = meeting.lanes
-        if self._signals:
-            self._tried[lanes] = -1
-            self._pool_signals(meeting)
-        if meeting.level == "some":
-            for members in _alike(meeting.sets):
-                self._meet(lanes[members], None if meeting.waited is None else meeting.waited[members])
-            return
-        met = self._block_met if meeting.level == "block" else self._warp_met
-        met[meeting.sets if len(lanes) < self._batch.width else slice(None)] = self._batch.time
-        if len(self._table.clocks) > 1:
-            clocks = self._clocks[lanes]
-            uneven = np.isin(meeting.sets, meeting.sets[1:][(np.diff(clocks) != 0) & (np.diff(meeting.sets) == 0)])
-            for members in _alike(meeting.sets[uneven]):
-                together = lanes[uneven][members]
-                self._clocks[together] = self._table.number(self._table.join_all(self._clocks[together]))
+        for part, is_epoch in self._by_epoch(meeting):
+            self._note(len(part.lanes) * (len(part.lanes) < self._batch.width), Causality.meet, part, is_epoch)
+            if is_epoch:
+                self.epochs.advance(part, self._batch.time)
+                if part.level == "block":
+                    self._unshown[:, self._selector(part.lanes)], self._marked = False, [None, None]
+                continue
+            self._meetings += 1
+            self._has_clocks = True
+            lanes, waited, numbers = part.lanes, part.waited, part.sets + np.int64(self._meetings << 32)
+            self._signalled[lanes], self._signal_time[lanes] = numbers, self._batch.time
+            if waited is not None:
+                self._signal_time[lanes[~waited]] = self._arrival_times[part.barrier][lanes[~waited]]
+                lanes, numbers = lanes[waited], numbers[waited]
+            self._awaited[lanes] = numbers
+            if part.level != "some":
+                self._idioms.add(Idiom.EXIT)
+        if self._survey.has_fence:
+            self._idioms.add(Idiom.SPLIT_FENCE)
+        if meeting.level == "block":  # for forgetting shared memory, it counts even if it is no epoch
+            self._unshown[1, self._selector(meeting.lanes)], self._marked[1] = False, None
 
-    def _meet(self, lanes: np.ndarray, waited: np.ndarray | None) -> None:
-        snapshots, learners = self._snapshot(lanes), lanes
-        if waited is not None:
-            snapshots[~waited], learners = self._arrivals[lanes[~waited]], lanes[waited]
-        chain = self._meetings.setdefault(learners.tobytes(), Chain())
-        for lane, snapshot in zip(lanes.tolist(), snapshots.tolist(), strict=True):
-            self._release(chain, lane, snapshot)
-        self._learn(learners, np.array([self._table.number(chain.head)], np.int64))
+    def lacks_shared_accesses(self) -> bool:
+        """Whether a thread has left with accesses to shared memory that no barrier of its block has shown."""
+        return bool(self._departed()[1].any())
 
-    def _pool_signals(self, meeting: Rendezvous) -> None:
-        """A fence on one side of a barrier pairs with another thread's strong access on the other side.
+    def _departed(self) -> np.ndarray:
+        """For global and shared memory, the warps that a thread has left with accesses not yet shown."""
+        batch = self._batch
+        if self._left_unshown[0] != batch.alive_count:
+            self._left_unshown = batch.alive_count, np.any((self._unshown & ~batch.alive).reshape(2, -1, WARP), axis=2)
+        return self._left_unshown[1]
 
-        PTX's model wants both in one thread, but "all fence, sync, one takes a ticket" is how CUDA code is written.
-        """
-        lanes = meeting.lanes
-        recent = self._signalled[lanes] > self._block_met[lanes // self._batch.block_width]
-        if not recent.any():
-            return
-        involved = np.flatnonzero(np.isin(meeting.sets, meeting.sets[recent]))
-        for members in _alike(meeting.sets[involved]):
-            together = lanes[involved[members]]
-            learners = together if meeting.waited is None else together[meeting.waited[involved[members]]]
-            self._signalled[learners] = self._batch.time
-            for fenced, seen in zip(self._fenced, self._seen, strict=True):
-                seen[learners] = self._table.number(self._table.join_all(seen[together]))
-                times = fenced[together, _TIME]
-                if meeting.level != "some" and times[0] and (times == times[0]).all():
-                    fenced[together, _BLOCK_TIME if meeting.level == "block" else _WARP_TIME] = times[0]
-                    fenced[together, _CLOCK] = self._table.number(self._table.join_all(fenced[together, _CLOCK]))
-                    continue
-                chain, fencers = Chain(), together[times != 0]
-                chain.head = self._table.join_all(fenced[together, _CLOCK])
-                for lane, snapshot in zip(fencers.tolist(), fenced[fencers].tolist(), strict=True):
-                    self._release(chain, lane, snapshot)
-                fenced[learners, _CLOCK] = self._table.number(chain.head)
+    def _selector(self, lanes: np.ndarray) -> np.ndarray | slice:
+        return lanes if len(lanes) < self._batch.width else slice(None)
 
-    # Fences and strong accesses
+    def exchange(self, exchange: Exchange) -> None:
+        self._idioms.add(Idiom.SHUFFLE)
+        self._note(
+            len(exchange.lanes) * (len(exchange.lanes) < self._batch.width),
+            Causality.exchange,
+            exchange.lanes,
+            exchange.members,
+        )
 
     def fence(self, op: Op, lanes: np.ndarray) -> None:
-        if not self._signals:
-            return
-        reaches = (_NEAR,) if is_block_scoped(op) else (_NEAR, _FAR)
-        for reach in reaches if op.effects.acquires else ():
-            self._learn(lanes, self._seen[reach, lanes])
-        for reach in reaches if op.effects.releases else ():
-            self._fenced[reach, lanes] = self._snapshot(lanes)
-        self._signalled[lanes] = self._batch.time
-        self._tried[lanes] = -1
+        self._note(len(lanes), Causality.fence, op, lanes)
 
-    def access(self, access: Access) -> None:
-        if not self._signals:
-            return
-        places = spread(access.index, len(access.lanes)).astype(np.int64) * access.size
-        if access.op.effects.order is None:
-            self._tried[access.lanes] = -1
-            chains = self._chains.get(access.region)
-            if chains and access.kind != "load":
-                for place in chains.keys() & places.tolist():
-                    del chains[place]
-            return
-        # A lane that spins on a lock has nothing new to release, and there may be thousands.
-        addresses = places + access.region.address
-        swaps = access.op.effects.swaps
-        fresh = (self._tried[access.lanes] != addresses) | (not swaps)
-        self._tried[access.lanes] = addresses if swaps else -1
-        if access.region.space == "shared" or self._has_near_scope:
-            self._signal(access, places, fresh, _NEAR)
-        if access.region.space == "global" and not is_block_scoped(access.op):
-            self._signal(access, places, fresh, _FAR)
+    def access(self, access: Access, touch: Touch, changed: np.ndarray | None) -> None:
+        op, region, size = access.op, access.region, self._survey.flag_size
+        if touch.lanes is not self._marked[row := int(region.space == "shared")]:
+            self._unshown[row, self._selector(touch.lanes)], self._marked[row] = True, touch.lanes
+        if op.effects.order is None:
+            if access.kind != "load" and region in self._flags:
+                self._note(len(touch.lanes), Causality.overwrite, self._flags[region], touch)
+        elif self._survey.releases:
+            if region not in self._flags:
+                self._flags[region] = Flags(len(region.data) // size + 1, region.space == "shared")
+            self._has_clocks = True
+            if op in self._survey.tickets:
+                self._idioms.add(Idiom.TICKET)
+            for element in range(touch.count):
+                cells = (touch.index.astype(np.int64, copy=False) + element) * (touch.size // size)
+                self._note(len(cells), Causality.signal, Signal(op, self._flags[region], cells, touch.lanes, changed))
 
-    def _signal(self, access: Access, places: np.ndarray, fresh: np.ndarray, reach: int) -> None:
-        """Lanes act on an address in their order, each acquiring what those before it released."""
-        op, lanes, batch = access.op, access.lanes, self._batch
-        snapshots = self._snapshot(lanes) if op.effects.releases else self._fenced[reach, lanes]
-        releasing = snapshots.any(axis=1) & fresh & (access.kind != "load")
-        chains = self._chains.setdefault(access.region, {})
-        if not chains and not releasing.any():
-            return
-        heads, by_fence = np.zeros(len(lanes), np.int64), np.zeros(len(lanes), bool)
-        blocks = lanes // batch.block_width
-        for members in _alike(places * batch.blocks + blocks if reach == _NEAR else places):
-            place = int(places[members[0]])
-            if place not in chains and not releasing[members].any():
-                continue
-            owner = batch.first_block + int(blocks[members[0]]) if reach == _NEAR else _DEVICE
-            chain = chains.setdefault(place, {}).setdefault(owner, Chain())
-            if access.kind == "store":
-                members = members[-1:]
-                if not self._continues(chain, int(lanes[members[0]]), snapshots[members[0]]):
-                    chain = chains[place][owner] = Chain()
-            releasers = members[releasing[members]]
-            states = [self._table.number(chain.head)]
-            for lane, snapshot in zip(lanes[releasers].tolist(), snapshots[releasers].tolist(), strict=True):
-                self._release(chain, lane, snapshot)
-                chain.by_fence |= not op.effects.releases
-                states.append(self._table.number(chain.head))
-            heads[members] = np.array(states, np.int64)[np.searchsorted(releasers, members)]
-            by_fence[members] = chain.by_fence
-        if access.kind == "store" or op.effects.action is Action.REDUCTION or not heads.any():
-            return
-        # CUDA's own last-block pattern fences before it takes a ticket and not after, so a ticket counts as an acquire.
-        takes_ticket = op.effects.operation is Arithmetic.ADD
-        self._learn(lanes, heads * ((op.effects.acquires) | (by_fence & takes_ticket)))
-        self._seen[reach, lanes] = self._table.join(self._seen[reach, lanes], heads)
-        self._signalled[lanes] = batch.time
+    def _by_epoch(self, meeting: Rendezvous) -> list[tuple[Rendezvous, bool]]:
+        """A barrier is an epoch of a block or warp unless a thread has left that with accesses not yet shown."""
+        if meeting.level == "some" or not self._departed().any():
+            return [(meeting, meeting.level != "some")]
+        warps = self._batch.block_width // WARP if meeting.level == "block" else 1
+        lacking = np.any(self._departed().reshape(2, -1, warps), axis=(0, 2))
+        if lacking.all():
+            return [(meeting, False)]
+        lacking = lacking[meeting.sets]
+        parts = ((~lacking, True), (lacking, False))
+        return [
+            (replace(meeting, lanes=meeting.lanes[own], sets=meeting.sets[own]), flag)
+            for own, flag in parts
+            if own.any()
+        ]
 
-    def _continues(self, chain: Chain, lane: int, snapshot: np.ndarray) -> bool:
-        """A store starts a new chain, unless it is the last releaser's own, or passes on all that the chain held."""
-        knows = self._table.clocks[snapshot[_CLOCK]].get(chain, 0)
-        return chain.last_releaser == self._batch.first_thread + lane or knows == chain.length
+    def _note(self, size: int, take: Callable[..., None], *event: Any) -> None:
+        self._log.append((self._batch.time, take, event))
+        self._log_size += size + _ENTRY_SIZE
+        if self._log_size > LOG_LIMIT and not self._thorough:
+            self._models = {idioms: (self._model(idioms), 0) for idioms in self._models}
+            self._log, self._log_size, self._is_whole = [], 0, False
 
-
-def is_block_scoped(op: Op) -> bool:
-    """Without clusters, each block is a cluster of its own."""
-    return op.effects.scope in ("cta", "cluster")
-
-
-def _alike(keys: np.ndarray) -> list[np.ndarray]:
-    """The positions of each distinct key, rising."""
-    order = np.argsort(keys, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(keys) else []
+    def _model(self, idioms: frozenset[Idiom]) -> Causality:
+        if idioms not in self._models and not self._is_whole:
+            raise Forgotten
+        model, taken = self._models.get(idioms) or (Causality(self._survey, idioms), 0)
+        for model.time, take, event in self._log[taken:]:
+            take(model, *event)
+        self._models[idioms] = model, len(self._log)
+        return model

@@ -2,76 +2,94 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ptxlab.analysis.races.ordering import THREAD
+from ptxlab.analysis.races.stamps import ACTOR, ASYNC, Cells, Forgotten, Touch, as_array, ranges
 from ptxlab.sim.lanes import run_starts
 
-Cells = np.ndarray | slice
+BACKLOG_LIMIT = 1 << 20
+OVERFLOW_LIMIT = 1 << 18
+PAIR_LIMIT = 1 << 20
 
-_OVERFLOW_LIMIT = 1 << 18
-_PAIR_LIMIT = 1 << 20
-
-
-@dataclass(frozen=True, slots=True)
-class Touch:
-    """An access, reduced to what the history needs."""
-
-    index: np.ndarray  # one for each lane
-    size: int
-    count: int
-    lanes: np.ndarray
-    stamp: int  # of lane 0
-
-    def cells(self, cell_size: int) -> Iterator[tuple[int, Cells]]:
-        """For each cell that a lane covers: which of its elements that is, and every lane's cell."""
-        parts, index = self.size // cell_size, self.index
-        # Neighbouring lanes often touch neighbouring cells, and a slice costs far less than an index.
-        dense = index[-1] - index[0] == len(index) - 1 and bool((index[1:] > index[:-1]).all())
-        for element in range(self.count):
-            for part in range(parts):
-                first = element * parts + part
-                if dense:
-                    yield element, slice(index[0] * parts + first, index[-1] * parts + first + 1, parts)
-                else:
-                    yield element, index * parts + first if first or parts > 1 else index
+Pairs = tuple[np.ndarray, np.ndarray]  # positions among the lanes of an access, each with an earlier access's stamp
 
 
-def as_array(cells: Cells) -> np.ndarray:
-    return np.arange(cells.start, cells.stop, cells.step) if isinstance(cells, slice) else cells
+class Manner(NamedTuple):
+    """What decides whether two accesses that nothing orders are a race."""
+
+    reads: bool
+    writes: bool
+    scope: Literal["cta", "gpu"] | None = None  # None for a weak access
+    size: int = 0  # of a strong access's elements
+    is_data: bool = False  # volatile, and not the read of a flag
+    is_guess: bool = False  # a weak load whose value a compare-and-swap of the same address expects
+
+
+READ, WRITE = Manner(True, False), Manner(False, True)
 
 
 class History:
-    """The accesses of one kind to one region. Each cell has its latest; the others that matter form the overflow."""
+    """The accesses of one manner to one region. Each cell has its latest; the others that matter overflow.
 
-    def __init__(self, cells: int) -> None:
+    A long overflow is cut to a summary unless `thorough`: each cell's lowest and highest thread and latest access.
+    """
+
+    def __init__(self, cells: int, manner: Manner, thorough: bool) -> None:
         self.latest = np.zeros(cells, np.int64)
+        self.is_summary = False
+        self._manner, self._thorough = manner, thorough
         self._overflowed = np.zeros(cells, bool)
         self._overflow: list[np.ndarray] = []  # each has a row of cells and a row of stamps
         self._overflow_size = 0
-        self._overflow_limit = _OVERFLOW_LIMIT
+        self._overflow_limit = OVERFLOW_LIMIT
 
     def add(self, cells: Cells, stamps: np.ndarray) -> None:
+        if self._manner is WRITE:  # it has been held against the last one
+            self.latest[cells] = stamps
+            return
         earlier = self.latest[cells]
-        if earlier.any():
-            self._add_to_overflow(cells, earlier, (earlier != 0) & ((earlier ^ stamps) & THREAD != 0))
+        if earlier.any():  # a thread's weak access stands for its earlier ones, but each strong one may have observed
+            self._spill(cells, earlier, (earlier != 0) & (((earlier ^ stamps) & ACTOR != 0) | bool(self._manner.scope)))
         self.latest[cells] = stamps
         if not isinstance(cells, slice):
-            self._add_to_overflow(cells, stamps, self.latest[cells] != stamps)
+            self._spill(cells, stamps, self.latest[cells] != stamps)
 
-    def pairs(self, cells: Cells, stamps: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Positions in `cells`, each with the stamp of an access to that cell by another thread than `stamps` has."""
+    def pairs(self, cells: Cells, own: np.ndarray, settled: Callable[..., np.ndarray]) -> Iterator[Pairs]:
+        """The accesses to `cells`, in portions. It may leave out those by the thread in `own`, and `settled` ones.
+
+        `settled(stamps, positions)` must hold for all positions at a cell if it does for the first and the last.
+        """
         earlier = self.latest[cells]
         if not earlier.any():
             return
-        if (foreign := (earlier ^ stamps) & THREAD).any():
+        if (foreign := (earlier ^ own) & ACTOR).any():
             positions = np.flatnonzero((foreign != 0) & (earlier != 0))
             yield positions, earlier[positions]
         if self._overflow and (overflowed := self._overflowed[cells]).any():
-            yield self._overflow_pairs(as_array(cells), np.flatnonzero(overflowed))
+            positions, first, end, stamps = self._overflow_at(as_array(cells), np.flatnonzero(overflowed))
+            open_ = ~(settled(stamps, positions[first]) & settled(stamps, positions[end - 1]))
+            first, counts, stamps = first[open_], (end - first)[open_], stamps[open_]
+            step = max(1, PAIR_LIMIT // counts.max(initial=1))
+            for start in range(0, len(stamps), step):
+                which, places = ranges(first[start : start + step], counts[start : start + step])
+                yield positions[places], stamps[start + which]
+            if self.is_summary and len(stamps):
+                raise Forgotten
+
+    def whole(self, cells: np.ndarray) -> Pairs:
+        """Every access to `cells`."""
+        if self.is_summary:
+            raise Forgotten
+        positions = np.flatnonzero(self.latest[cells])
+        stamps = self.latest[cells[positions]]
+        if not self._overflow:
+            return positions, stamps
+        by_cell, first, end, more = self._overflow_at(cells, np.flatnonzero(self._overflowed[cells]))
+        which, places = ranges(first, end - first)
+        return np.concatenate((positions, by_cell[places])), np.concatenate((stamps, more[which]))
 
     def clear(self, cells: Cells) -> None:
         self.latest[cells] = 0
@@ -79,6 +97,7 @@ class History:
             self._overflowed[cells] = False
             overflow = self._whole_overflow()
             self._set_overflow(overflow.compress(self._overflowed[overflow[0]], axis=1))
+            self.is_summary &= bool(self._overflow)
 
     def split_cells(self, parts: int) -> None:
         self.latest, self._overflowed = self.latest.repeat(parts), self._overflowed.repeat(parts)
@@ -86,40 +105,34 @@ class History:
             cells, stamps = self._whole_overflow()
             self._set_overflow(np.stack(((cells[:, None] * parts + np.arange(parts)).ravel(), stamps.repeat(parts))))
 
-    def _add_to_overflow(self, cells: Cells, stamps: np.ndarray, which: np.ndarray) -> None:
+    def _spill(self, cells: Cells, stamps: np.ndarray, which: np.ndarray) -> None:
         if which.any():
             cells = as_array(cells)[which]
             self._overflowed[cells] = True
-            self._overflow.append(np.stack((cells, stamps[which])))
+            self._overflow.append(np.array((cells, stamps[which])))
             self._overflow_size += len(cells)
-            if self._overflow_size > self._overflow_limit:
-                self._thin_overflow()
+            if self._overflow_size > self._overflow_limit and not self._thorough:
+                self._summarize()
 
-    def _thin_overflow(self) -> None:
-        """Keeps each cell's lowest and highest thread and its latest access. That can hide a race, never invent one."""
+    def _summarize(self) -> None:
         overflow = self._whole_overflow()
         cells, stamps = overflow[:, np.argsort(overflow[0], kind="stable")]
         starts = run_starts(cells)
-        by_thread = (stamps & THREAD) << 32 | stamps >> 32
-        extremes = [extreme.reduceat(by_thread, starts) for extreme in (np.minimum, np.maximum)]
-        kept = [*((each & THREAD) << 32 | each >> 32 for each in extremes), np.maximum.reduceat(stamps, starts)]
+        by_actor = (stamps & ACTOR) << 31 | stamps >> 32
+        extremes = [extreme.reduceat(by_actor, starts) for extreme in (np.minimum, np.maximum)]
+        kept = [*((each & ACTOR >> 1) << 32 | each >> 31 for each in extremes), np.maximum.reduceat(stamps, starts)]
         self._set_overflow(np.stack((np.tile(cells[starts], len(kept)), np.concatenate(kept))))
-        self._overflow_limit = max(_OVERFLOW_LIMIT, 2 * self._overflow_size)
+        self._overflow_limit = max(OVERFLOW_LIMIT, 2 * self._overflow_size)
+        self.is_summary = True
 
-    def _overflow_pairs(self, cells: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _overflow_at(self, cells: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The positions sorted by cell; and for each access to one of those cells, its range of them and its stamp."""
         positions = positions[np.argsort(cells[positions], kind="stable")]
         overflow, wanted = self._whole_overflow(), cells[positions]
         self._overflowed[wanted] = False  # for a moment, as a table of the cells wanted
-        relevant = np.flatnonzero(~self._overflowed[overflow[0]])
+        found, stamps = overflow.compress(~self._overflowed[overflow[0]], axis=1)
         self._overflowed[wanted] = True
-        overflow_cells, overflow_stamps = overflow[0, relevant], overflow[1, relevant]
-        first, end = np.searchsorted(wanted, overflow_cells, "left"), np.searchsorted(wanted, overflow_cells, "right")
-        counts = end - first
-        if counts.sum() > _PAIR_LIMIT:  # many against many: the first and last lane at a cell stand for the rest
-            hit = counts > 0
-            return positions[np.concatenate((first[hit], end[hit] - 1))], np.tile(overflow_stamps[hit], 2)
-        within = np.arange(counts.sum()) - (np.cumsum(counts) - counts).repeat(counts)
-        return positions[first.repeat(counts) + within], overflow_stamps.repeat(counts)
+        return positions, wanted.searchsorted(found, "left"), wanted.searchsorted(found, "right"), stamps
 
     def _whole_overflow(self) -> np.ndarray:
         if len(self._overflow) > 1:
@@ -130,10 +143,6 @@ class History:
         self._overflow, self._overflow_size = [overflow] if overflow.size else [], overflow.shape[1]
 
 
-class Forgotten(Exception):
-    """The history asked for was thrown away."""
-
-
 class Shadow:
     """The histories of one region. Accesses wait in a backlog until one that could clash with them comes.
 
@@ -141,45 +150,70 @@ class Shadow:
     has asked for is forgotten, and if it is asked for after all, the launch must start again with `thorough`.
     """
 
-    BACKLOG_LIMIT = 1 << 20
-
     def __init__(self, size: int, thorough: bool) -> None:
         self.cell_size = 16
-        self.backlogs: dict[str, list[Touch] | None] = {}  # by kind; None once forgotten
+        self.backlogs: dict[Manner, list[Touch] | None] = {}  # None once forgotten
         self._size = -(-size // self.cell_size) * self.cell_size
         self._thorough = thorough
-        self._histories: dict[str, History] = {}
-        self._backlog_sizes: dict[str, int] = {}
+        self._histories: dict[Manner, History] = {}
+        self._backlog_sizes: dict[Manner, int] = {}
+        self._owners = np.zeros(0, np.int32)
 
     def refine(self, cell_size: int) -> None:
         if cell_size < self.cell_size:
             for history in self._histories.values():
                 history.split_cells(self.cell_size // cell_size)
+            self._owners = self._owners.repeat(self.cell_size // cell_size)
             self.cell_size = cell_size
 
-    def note(self, kind: str, touch: Touch) -> None:
-        backlog = self.backlogs.setdefault(kind, [])
+    def claim(self, touch: Touch, blocks: np.ndarray) -> bool:
+        """Notes the blocks of a strong access, and says whether each of its cells has had those of one block only."""
+        if not len(self._owners):
+            self._owners = np.zeros(self._size // self.cell_size, np.int32)
+        alone, claims = True, blocks + 1
+        for _, part in touch.cells(self.cell_size):
+            cells = as_array(part)
+            unclaimed = self._owners[cells] == 0
+            self._owners[cells[unclaimed]] = claims[unclaimed]
+            contested = self._owners[cells] != claims
+            self._owners[cells[contested]] = -1
+            alone &= not contested.any()
+        return alone
+
+    def note(self, manner: Manner, touch: Touch) -> None:
+        backlog = self.backlogs.setdefault(manner, [])
         if backlog is None:
             return
+        if (
+            backlog
+            and not manner.scope
+            and backlog[-1].is_like(touch)
+            and not (backlog[-1].stamp | touch.stamp) & ASYNC
+        ):
+            backlog[-1] = touch
+            return
         backlog.append(touch)
-        self._backlog_sizes[kind] = self._backlog_sizes.get(kind, 0) + len(touch.lanes) + 32
-        if self._backlog_sizes[kind] > self.BACKLOG_LIMIT:
-            if self._thorough or kind in self._histories:
-                self.history(kind)
+        self._backlog_sizes[manner] = self._backlog_sizes.get(manner, 0) + len(touch.lanes) + 32
+        if self._backlog_sizes[manner] > BACKLOG_LIMIT:
+            if self._thorough or manner is WRITE or manner in self._histories:
+                self.history(manner)
             else:
-                self.backlogs[kind] = None
+                self.backlogs[manner] = None
 
-    def history(self, kind: str) -> History:
-        backlog = self.backlogs.setdefault(kind, [])
+    def has_history(self, manner: Manner) -> bool:
+        return manner in self._histories
+
+    def history(self, manner: Manner) -> History:
+        backlog = self.backlogs.setdefault(manner, [])
         if backlog is None:
             raise Forgotten
-        if kind not in self._histories:
-            self._histories[kind] = History(self._size // self.cell_size)
-        history = self._histories[kind]
+        if manner not in self._histories:
+            self._histories[manner] = History(self._size // self.cell_size, manner, self._thorough)
+        history = self._histories[manner]
         for touch in backlog:
-            stamps = touch.lanes + np.int64(touch.stamp)
+            stamps = touch.stamps
             for _, cells in touch.cells(self.cell_size):
                 history.add(cells, stamps)
         backlog.clear()
-        self._backlog_sizes[kind] = 0
+        self._backlog_sizes[manner] = 0
         return history

@@ -13,7 +13,7 @@ from ptxlab.sim.state.access import Portion
 from ptxlab.sim.state.group import Group
 from ptxlab.sim.state.machine import Run, State
 from ptxlab.sim.values import updates
-from ptxlab.sim.values.updates import Update
+from ptxlab.sim.values.updates import Applied, Update
 
 _UPDATES = {
     "add": updates.ADD,
@@ -31,15 +31,30 @@ _UPDATES = {
 
 def update(
     state: State, group: Group, place: Portion, how: Update, dtype: np.dtype, operands: list[np.ndarray]
-) -> np.ndarray:
-    """Updates the elements of `place`, and gives what its lanes found. `operands` cover the whole group."""
+) -> Applied:
+    """Updates the elements of `place`, for the lanes that it has. `operands` cover the whole group."""
     lanes = len(group.lanes if place.which is None else place.which)
     memory = place.region.elements(dtype.itemsize).view(dtype)
     index = spread(place.cells, lanes)
-    found, changed = updates.apply(how, memory, index, [spread(pick(each, place.which), lanes) for each in operands])
-    if changed:
+    applied = updates.apply(how, memory, index, [spread(pick(each, place.which), lanes) for each in operands])
+    if applied.differs:
         state.scheduler.note_write(signals=True)
-    return found
+    return applied
+
+
+def announce(state: State, group: Group, parts: list[tuple[Portion, Applied]], shift: int = 0) -> None:
+    """Tells the observers of an atomic. Of the values, only the bits from `shift` up count."""
+
+    def changed() -> np.ndarray:
+        flags = np.zeros(len(group.lanes), bool)
+        for place, (found, _, left) in parts:
+            before, after = as_bits(found), as_bits(left())
+            differs = before >> shift != after >> shift if shift else before != after
+            flags[slice(None) if place.which is None else place.which] |= differs
+        return flags
+
+    for observer in state.observers:
+        observer.updated(group.lanes, changed)
 
 
 def _decode(decoder: Decoder) -> Run:
@@ -62,6 +77,7 @@ def _decode(decoder: Decoder) -> Run:
     def run(state: State, group: Group) -> None:
         operands = [np.ascontiguousarray(read(group)).view(dtype).reshape(-1, parts) for read in readers]
         found = np.empty((count, len(group.lanes), parts), dtype)
+        applied = []
         for place in access.reach(state, group, "atomic", target(group), size, count, 0, into, sources):
             flushes = part.name == "f32" and place.region.space == "global"
             for element, half in np.ndindex(count, parts):
@@ -70,9 +86,11 @@ def _decode(decoder: Decoder) -> Run:
                 )
                 mine = [each[:, half] for each in operands[element * arity : (element + 1) * arity]]
                 result = update(state, group, cells, updates.FLUSHING_ADD if flushes else how, dtype, mine)
-                found[element, slice(None) if place.which is None else place.which, half] = result
+                found[element, slice(None) if place.which is None else place.which, half] = result.found
+                applied.append((place, result))
                 if part.kind == "f" and part.bits < 64:
                     _make_nans_canonical(cells, dtype)
+        announce(state, group, applied)
         for write, values in zip(writers, found, strict=False):
             write(group, values.view(BITS[size])[:, 0])
 

@@ -38,10 +38,12 @@ def _modify(decoder: Decoder, rule: Callable[[int, int], int], operand: Reader) 
     target, how, writers = decoder.address(), updates.of_integers(rule), decoder.destinations()
 
     def run(state: State, group: Group) -> None:
-        found = np.empty(len(group.lanes), np.uint64)
+        found, applied = np.empty(len(group.lanes), np.uint64), []
         for place in access.reach(state, group, "atomic", target(group), 8):
             lanes = slice(None) if place.which is None else place.which
-            found[lanes] = atomic.update(state, group, place, how, BITS[8], [operand(group)])
+            applied.append((place, atomic.update(state, group, place, how, BITS[8], [operand(group)])))
+            found[lanes] = applied[-1][1].found
+        atomic.announce(state, group, applied, _PHASE)
         for write in writers:
             write(group, found)
 

@@ -55,9 +55,6 @@ class Barriers:
         if use.waits:
             self._check_divergence(group, use)
             self._scheduler.suspend()
-        else:
-            for observer in self._observers:
-                observer.arrive(lanes)
         for number in np.unique(numbers).tolist():
             which = None if len(numbers) == 1 else numbers == number
             if number not in self._open:
@@ -68,17 +65,19 @@ class Barriers:
             barrier.expected_warps[pick(group.blocks, which)] = 0 if threads is None else pick(threads, which) // WARP
             if use.waits:
                 barrier.waiting.append((split, use))
+            for observer in () if use.waits else self._observers:
+                observer.arrive(split.lanes, number)
         self.settle()
 
     def settle(self) -> None:
         """Releases every barrier that is complete."""
         for number, barrier in list(self._open.items()):
-            while self._release(barrier):
+            while self._release(number, barrier):
                 pass
             if not barrier.arrived.any():
                 del self._open[number]
 
-    def _release(self, barrier: _Barrier) -> bool:
+    def _release(self, number: int, barrier: _Barrier) -> bool:
         batch = self._batch
         arrived, alive = (flags.reshape(batch.blocks, -1, WARP) for flags in (barrier.arrived, batch.alive))
         present = arrived.any(axis=2)
@@ -95,7 +94,9 @@ class Barriers:
         tally = (np.bincount(blocks, barrier.votes[lanes]), np.bincount(blocks))
         waited = self._let_go(barrier, leaving, tally)[lanes]
         whole = waited.all() and (needed == involved)[blocks].all()
-        self._completed(Rendezvous("block" if whole else "some", lanes, blocks, None if waited.all() else waited))
+        self._completed(
+            Rendezvous("block" if whole else "some", lanes, blocks, None if waited.all() else waited, number)
+        )
         return True
 
     def _let_go(self, barrier: _Barrier, leaving: np.ndarray, tally: tuple[np.ndarray, np.ndarray]) -> np.ndarray:

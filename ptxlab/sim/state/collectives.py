@@ -126,7 +126,7 @@ class Collectives:
             if (met.members != ALL_LANES).any():
                 mismatched = (missing != 0) | (met.members & LANE_BITS[met.lanes & 31] == 0)
                 unsourced = None if source is None else met.members & LANE_BITS[source & 31] == 0
-            exchange = Exchange(splits, met.lanes, operands[-1], source, mismatched, unsourced)
+            exchange = Exchange(splits, met.lanes, operands[-1], met.members, source, mismatched, unsourced)
             for observer in observers:
                 observer.exchange(exchange)
         return results
@@ -135,6 +135,11 @@ class Collectives:
         warps = met.lanes >> 5
         if (met.members == self._batch.alive_bits()[warps]).all() and (met.members & LANE_BITS[met.lanes & 31]).all():
             return Rendezvous("warp", met.lanes, warps)
-        members = spread(met.members, len(warps))
-        named = members & LANE_BITS[met.lanes & 31] != 0
-        return Rendezvous("some", met.lanes[named], (warps.astype(np.int64) << 32 | members)[named])
+        return by_mask(met.lanes, met.members)
+
+
+def by_mask(lanes: np.ndarray, members: np.ndarray) -> Rendezvous:
+    """The meeting of lanes in sets, each known by its lowest lane. One that its own mask leaves out is in none."""
+    named = members & LANE_BITS[lanes & 31] != 0
+    lowest = np.bitwise_count(~members & members - np.uint32(1))
+    return Rendezvous("some", lanes[named], ((lanes & ~31) + lowest)[named])

@@ -5,6 +5,7 @@ No array in an event is changed afterwards, so an observer may keep it.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -45,6 +46,7 @@ class Exchange:
     splits: list[Split]
     lanes: np.ndarray
     masks: np.ndarray
+    members: np.ndarray  # the bits of the lanes that took part with each
     source: np.ndarray | None  # the lane that a shuffle read
     mismatched: np.ndarray | None  # the mask leaves this lane out, or names one that never came
     unsourced: np.ndarray | None  # the lane that a shuffle read took no part
@@ -56,8 +58,9 @@ class Rendezvous:
 
     level: Literal["block", "warp", "some"]  # each set is all that is left of a block, of a warp, or neither
     lanes: np.ndarray
-    sets: np.ndarray
+    sets: np.ndarray  # the block, the warp, or a lane or block of the set
     waited: np.ndarray | None = None  # False for a lane that signalled and went on; None if all waited
+    barrier: int = 0  # which of the block's, if not all waited
 
 
 class Restart(Exception):
@@ -85,13 +88,16 @@ class Observer:
     def access(self, access: Access) -> None:
         """Memory is about to be touched."""
 
+    def updated(self, lanes: np.ndarray, changed: Callable[[], np.ndarray]) -> None:
+        """An atomic has been made. `changed()` says whether each lane changed the value, or an mbarrier's phase."""
+
     def hand_over(self, lanes: np.ndarray, giver: Frame, given: Registers, taker: Frame, taken: Registers) -> None:
         """An argument or a result passes between frames."""
 
     def exchange(self, exchange: Exchange) -> None:
         """Lanes of a warp have swapped values."""
 
-    def arrive(self, lanes: np.ndarray) -> None:
+    def arrive(self, lanes: np.ndarray, barrier: int) -> None:
         """Lanes signal a barrier and go on. They turn up later in a `Rendezvous`, as not having waited."""
 
     def rendezvous(self, rendezvous: Rendezvous) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,8 +27,13 @@ class Update:
     scan: Callable[..., np.ndarray]
 
 
-def apply(update: Update, memory: np.ndarray, index: np.ndarray, operands: list[np.ndarray]) -> tuple[np.ndarray, bool]:
-    """What each lane found at `memory[index]`, and whether any value ended up different."""
+class Applied(NamedTuple):
+    found: np.ndarray  # by each lane
+    differs: bool  # whether any value ended up different
+    left: Callable[[], np.ndarray]  # by each lane
+
+
+def apply(update: Update, memory: np.ndarray, index: np.ndarray, operands: list[np.ndarray]) -> Applied:
     order = np.argsort(index.astype(np.uint16) if len(memory) <= 1 << 16 else index, kind="stable")
     index, operands = index[order], [operand[order] for operand in operands]
     starts = run_starts(index)
@@ -55,9 +61,18 @@ def apply(update: Update, memory: np.ndarray, index: np.ndarray, operands: list[
             queues = queues[lengths[queues] > turn]
 
     memory[index[starts]] = state
-    in_lane_order = np.empty_like(found)
-    in_lane_order[order] = found
-    return in_lane_order, bool((as_bits(state) != as_bits(before)).any())
+
+    def in_lane_order(values: np.ndarray) -> np.ndarray:
+        placed = np.empty_like(values)
+        placed[order] = values
+        return placed
+
+    def left() -> np.ndarray:
+        after = np.concatenate((found[1:], state[-1:]))
+        after[starts + lengths - 1] = state
+        return in_lane_order(after)
+
+    return Applied(in_lane_order(found), bool((as_bits(state) != as_bits(before)).any()), left)
 
 
 def _one_by_one(step: Callable[..., np.ndarray], first: np.ndarray, *operands: np.ndarray) -> np.ndarray:

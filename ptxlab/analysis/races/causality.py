@@ -1,0 +1,406 @@
+"""Base causality order, as chapter 8 of the PTX manual builds it from barriers and release and acquire patterns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from ptxlab.analysis.races.clocks import BLOCK_AXIS, DEVICE, THREAD_AXIS, WARP_AXIS, Clocks, Entries, combined
+from ptxlab.analysis.races.idioms import Idiom
+from ptxlab.analysis.races.stamps import ACTOR, ASYNC, Touch, as_array, changes
+from ptxlab.analysis.races.survey import Survey, is_block_scoped
+from ptxlab.ptx.effects import Action
+from ptxlab.sim.code.ops import Op
+from ptxlab.sim.lanes import ALL_LANES, WARP, are_whole_warps
+from ptxlab.sim.state.collectives import by_mask
+from ptxlab.sim.state.events import Rendezvous
+
+_NEAR, _FAR = 0, 1  # the reach of a pattern: its own block, or the whole device
+# The rows of a snapshot, which has a column for each lane: up to when it can vouch for its own accesses, its warp's
+# and its block's; the clock of what it knows besides; and a clock of what else it releases.
+_OWN, _OF_WARP, _OF_BLOCK, _KNOWN, _ALSO = range(5)
+_LANE_BITS = 20
+
+
+class Extent(NamedTuple):
+    """Of a batch."""
+
+    first_thread: int
+    width: int
+    block_width: int
+
+
+class Epochs:
+    """When each block and each warp last met at a barrier of all its threads."""
+
+    def __init__(self, extent: Extent) -> None:
+        self.extent = extent
+        self.block = np.zeros(extent.width // extent.block_width, np.int64)
+        self.warp = np.zeros(extent.width // WARP, np.int64)
+
+    def advance(self, meeting: Rendezvous, time: int) -> None:
+        times = self.block if meeting.level == "block" else self.warp
+        times[meeting.sets if len(meeting.lanes) < self.extent.width else slice(None)] = time
+
+    def cover_block(self, stamps: np.ndarray, lanes: np.ndarray) -> np.ndarray:
+        """For each pair, whether the stamped access came before a barrier of the lane's whole block."""
+        first_thread, _, block_width = self.extent
+        blocks = lanes // block_width
+        return (((stamps & ACTOR) - first_thread) // block_width == blocks) & (stamps >> 32 <= self.block[blocks])
+
+    def cover(self, stamps: np.ndarray, lanes: np.ndarray) -> np.ndarray:
+        """The same, or before one of its whole warp, or in its own thread."""
+        theirs, warps = (stamps & ACTOR) - self.extent.first_thread, lanes >> 5
+        in_warp = (theirs >> 5 == warps) & (stamps >> 32 <= self.warp[warps])
+        return (theirs == lanes) | in_warp | self.cover_block(stamps, lanes)
+
+
+@dataclass(eq=False)
+class Flags:
+    """Stands for a region whose cells are accessed strongly."""
+
+    cells: int
+    is_shared: bool
+
+
+class Signal(NamedTuple):
+    """A strong access."""
+
+    op: Op
+    flags: Flags
+    cells: np.ndarray
+    lanes: np.ndarray
+    changed: np.ndarray | None  # of an atomic, whether each lane changed the value; of an mbarrier, ended a phase
+
+
+@dataclass
+class _Sequences:
+    """The release sequences of a region: for each cell, the clock that a read of it would acquire."""
+
+    heads: np.ndarray  # of an mbarrier, that of its completed phases
+    open_phases: np.ndarray
+    stored: np.ndarray  # `Clocks.count` when a store last broke the sequence
+    writers: np.ndarray  # of the last strong write: its block plus 1, negated if that was its scope
+    near_heads: dict[int, int] = field(default_factory=dict)  # in global memory, by cell and block
+    # By cell and lane, for each reach: the snapshot that the lane last released there, and what it has only read there.
+    released: tuple[dict[int, list[int]], ...] = field(default_factory=lambda: ({}, {}))
+    observed: tuple[dict[int, int], ...] = field(default_factory=lambda: ({}, {}))
+
+
+class Causality:
+    """Takes a launch's synchronisation in order. With `idioms`, it also counts what those rely on."""
+
+    def __init__(self, survey: Survey, idioms: frozenset[Idiom]) -> None:
+        self._survey, self._idioms = survey, idioms
+        self._reaches = (_NEAR, _FAR) if survey.has_block_scope or survey.may_signal_in_shared else (_FAR,)
+        self._clocks = Clocks()
+        self._sequences: dict[Flags, _Sequences] = {}
+        self.time = 0  # of the event being taken
+
+    def start_batch(self, extent: Extent) -> None:
+        self._extent, self._epochs = extent, Epochs(extent)
+        self._known = np.zeros(extent.width, np.int64)
+        self._learned = np.zeros(extent.width, np.int64)  # the last clock joined to it, which a poll sees many times
+        self._fenced = np.zeros((2, 5, extent.width), np.int64)  # what a later strong write releases
+        self._seen = np.zeros((2, extent.width), np.int64)  # what a later fence acquires
+        self._unpooled = np.zeros(extent.width, bool)  # either has changed since the last barrier of the block
+        self._arrivals: dict[int, np.ndarray] = {}  # snapshots, by barrier
+        self._sequences = {flags: each for flags, each in self._sequences.items() if not flags.is_shared}
+        for sequences in self._sequences.values():
+            sequences.near_heads, sequences.released, sequences.observed = {}, ({}, {}), ({}, {})
+
+    def precedes(self, stamps: np.ndarray, lanes: np.ndarray) -> np.ndarray:
+        """For each pair, whether the stamped access precedes what the lane does now."""
+        ordered = self._epochs.cover(stamps, lanes) if self._idioms else np.zeros(len(lanes), bool)
+        clocks = self._known[lanes]
+        for kind, size in ((WARP_AXIS, WARP), (BLOCK_AXIS, self._extent.block_width), (THREAD_AXIS, 1)):
+            if self._clocks.has_records(kind) and len(open_ := (~ordered & (clocks != 0)).nonzero()[0]):
+                asked = stamps[open_]
+                ordered[open_] = self._clocks.cover(clocks[open_], kind, (asked & ACTOR) // size, asked >> 32)
+        return ordered
+
+    # Barriers
+
+    def arrive(self, lanes: np.ndarray, barrier: int) -> None:
+        if barrier not in self._arrivals:
+            self._arrivals[barrier] = np.zeros((5, self._extent.width), np.int64)
+        self._arrivals[barrier][:, lanes] = self._snapshot(lanes)
+
+    def meet(self, meeting: Rendezvous, is_epoch: bool) -> None:
+        """`is_epoch` unless it is of part of a block or warp, or lacks a thread that left with accesses to show."""
+        lanes, sets = meeting.lanes, meeting.sets
+        if is_epoch or (meeting.level != "some" and Idiom.EXIT in self._idioms):
+            self._epochs.advance(meeting, self.time)
+            # What a block has released among its own threads, its epoch now covers.
+            firsts = np.arange(0, self._extent.width, self._extent.block_width)
+            homes = self._block_of(firsts) if meeting.level == "block" else None
+            own = self._selector(lanes)
+            if self._known[own].any():
+                self._known[own] = self._clocks.join_sets(self._known[own], sets, homes)
+        else:
+            snapshots, waited = self._snapshot(lanes), meeting.waited
+            if waited is not None:
+                snapshots[:, ~waited] = self._arrivals[meeting.barrier][:, lanes[~waited]]
+            order = sets.argsort(kind="stable")
+            numbers = changes(sets[order]).cumsum() - 1
+            heads = np.empty(len(lanes), np.int64)
+            heads[order] = self._release_together(lanes[order], snapshots[:, order], numbers, None)[numbers]
+            self._known[lanes if waited is None else lanes[waited]] = heads if waited is None else heads[waited]
+        if Idiom.SPLIT_FENCE in self._idioms and self._unpooled[lanes].any():
+            self._pool_fences(meeting)
+
+    def exchange(self, lanes: np.ndarray, members: np.ndarray) -> None:
+        """A shuffle or a vote. `members` has, for each lane, the bits of those that took part with it."""
+        if Idiom.SHUFFLE in self._idioms:
+            whole = bool((members == ALL_LANES).all())
+            self.meet(Rendezvous("warp", lanes, lanes >> 5) if whole else by_mask(lanes, members), whole)
+
+    def _pool_fences(self, meeting: Rendezvous) -> None:
+        lanes, sets = meeting.lanes, meeting.sets
+        own, waited = self._selector(lanes), slice(None) if meeting.waited is None else meeting.waited
+        learners = own if meeting.waited is None else lanes[waited]
+        self._unpooled[own] = meeting.level != "block"
+        for reach in self._reaches:
+            fenced, seen = self._fenced[reach], self._seen[reach]
+            seen[learners] = self._clocks.join_sets(seen[own], sets)[waited]
+            entries = self._entries(lanes, fenced[:, own], sets, True).owned_by(sets)
+            fenced[_ALSO, learners] = self._clocks.build(sets.max() + 1, entries)[sets[waited]]
+
+    # Fences and strong accesses
+
+    def fence(self, op: Op, lanes: np.ndarray) -> None:
+        reaches = [reach for reach in self._reaches if reach == _NEAR or not is_block_scoped(op)]
+        own = self._selector(lanes)
+        for reach in reaches if op.effects.acquires else ():
+            if self._seen[reach, own].any():
+                self._learn(lanes, self._seen[reach, own])
+                self._seen[reach, own] = 0
+        if op.effects.releases:
+            snapshots = self._snapshot(lanes)
+            for reach in reaches:
+                self._fenced[reach][:, own] = snapshots
+            self._unpooled[own] = True
+
+    def overwrite(self, flags: Flags, touch: Touch) -> None:
+        """A weak store ends the release sequence of each cell that it touches."""
+        if flags in self._sequences:
+            for _, cells in touch.cells(self._survey.flag_size):
+                self._break(self._sequences[flags], as_array(cells))
+
+    def signal(self, signal: Signal) -> None:
+        flags, does = signal.flags, signal.op.effects
+        if flags not in self._sequences:
+            self._sequences[flags] = _Sequences(*np.zeros((4, flags.cells), np.int64))
+        sequences = self._sequences[flags]
+        if len(signal.cells) > 1 and (signal.cells[1:] < signal.cells[:-1]).any():
+            signal = _part(signal, signal.cells.argsort(kind="stable"))
+        if does.action is Action.STORE:
+            self._break(sequences, signal.cells)
+        if does.action in (Action.ARRIVE, Action.ARRIVE_AFTER_COPIES, Action.COUNT_BYTES):
+            self._arrive_on(sequences, signal)
+            return
+        if flags.is_shared or not self._survey.has_block_atomics:
+            self._act(sequences, signal, None)
+            return
+        unseen = self._misses_last_write(sequences, signal)
+        if not does.writes_memory:
+            self._act(sequences, signal, unseen)
+            return
+        # An atomic that does not observe the write before it starts a new sequence.
+        firsts, breaks = changes(signal.cells), unseen.cumsum()
+        turns = breaks - breaks[firsts][firsts.cumsum() - 1]
+        for turn in range(turns.max() + 1):
+            self._break(sequences, signal.cells[unseen & (turns == turn)])
+            self._act(sequences, _part(signal, turns == turn), None)
+
+    def _misses_last_write(self, sequences: _Sequences, signal: Signal) -> np.ndarray:
+        """Whether each lane reads a write that it is not morally strong with, for the scope of one or the other."""
+        op, _, cells, lanes, _ = signal
+        own, last = (self._block_of(lanes) + 1) * (-1 if is_block_scoped(op) else 1), sequences.writers[cells]
+        if op.effects.writes_memory:
+            last = np.where(changes(cells), last, np.roll(own, 1))
+            sequences.writers[cells] = own
+        return (
+            (abs(own) != abs(last))
+            & (last != 0)
+            & (np.minimum(own, last) < 0)
+            & (op.effects.action is not Action.STORE)
+        )
+
+    def _act(self, sequences: _Sequences, signal: Signal, unseen: np.ndarray | None) -> None:
+        flags, does = signal.flags, signal.op.effects
+        reaches = (_NEAR,) if flags.is_shared else (_NEAR, _FAR) if self._survey.has_block_scope else (_FAR,)
+        for reach in reaches:
+            found = self._write(sequences, signal, reach)
+            if does.reads_memory and (found.any() or sequences.observed[reach]):
+                self._read(sequences, signal, reach, found if unseen is None else found * ~unseen)
+        if len(reaches) > 1 and does.acquires and does.releases:  # its block also gets what it acquired from afar
+            self._write(sequences, signal, _NEAR)
+
+    def _write(self, sequences: _Sequences, signal: Signal, reach: int) -> np.ndarray:
+        """Lanes act on a cell in their order. Gives what those before each one had released there."""
+        op, flags, cells, lanes, changed = signal
+        by_block = reach == _NEAR and not flags.is_shared
+        keys = cells << _LANE_BITS | lanes // self._extent.block_width if by_block else cells
+        if by_block:
+            found = _look_up(sequences.near_heads, keys)
+            found *= found >= sequences.stored[cells]
+        else:
+            found = sequences.heads[cells]
+        if not op.effects.writes_memory or not (
+            op.effects.releases or self._survey.has_fence or sequences.released[reach]
+        ):
+            return found
+        writers = np.arange(len(lanes))
+        if op.effects.swaps and op in self._survey.polls:  # thousands may fail to take a lock, again and again
+            writers = changed.nonzero()[0] if changed is not None else writers
+        snapshots = self._to_release(sequences, signal if len(writers) == len(lanes) else _part(signal, writers), reach)
+        keep = np.logical_or.reduce(snapshots)
+        if op.effects.action is Action.STORE:
+            keep[:-1] &= cells[1:] != cells[:-1]  # of lanes that store to one cell, the last wins
+        if not keep.any():
+            return found
+        if not keep.all():
+            writers, snapshots = writers[keep], snapshots[:, keep]
+        firsts = changes(keys[writers])
+        series, old = firsts.cumsum() - 1, found[writers[firsts]]
+        if op.effects.action is Action.ATOMIC:
+            homes = self._homes(lanes[writers[firsts]], reach)
+            heads = self._clocks.release(old, homes, series, self._entries(lanes[writers], snapshots, series))
+            before = writers.searchsorted(np.arange(len(lanes))) - 1
+            found = np.where((before >= 0) & (keys[writers[before]] == keys), heads[before], found)
+        else:
+            heads = self._release_together(lanes[writers], snapshots, series, old, reach)[series]
+        if by_block:
+            sequences.near_heads.update(zip(keys[writers].tolist(), heads.tolist(), strict=True))
+        else:
+            sequences.heads[cells[writers]] = heads
+        if op.effects.action is Action.STORE:  # knowing its own release, a thread extends that chain with its next
+            if op.effects.releases and not self._survey.has_block_scope:
+                self._known[lanes[writers]] = heads
+            else:
+                self._learn(lanes[writers], heads)
+        return found
+
+    def _to_release(self, sequences: _Sequences, signal: Signal, reach: int) -> np.ndarray:
+        """The snapshots that a strong write releases: of the start of each release pattern that it ends."""
+        op, lanes, released = signal.op, signal.lanes, sequences.released[reach]
+        keys = signal.cells << _LANE_BITS | lanes
+        if op.effects.releases and (reach == _NEAR or not is_block_scoped(op)):
+            snapshots = self._snapshot(lanes)
+            if self._survey.writes_after_release:
+                released.update(zip(keys.tolist(), snapshots[:_ALSO].T.tolist(), strict=True))
+            return snapshots
+        snapshots = self._fenced[reach].take(lanes, axis=1)
+        for position, key in enumerate(keys.tolist()) if released else ():
+            if key in released and released[key][_OWN] > snapshots[_OWN, position]:
+                snapshots[:_ALSO, position] = released[key]
+        return snapshots
+
+    def _read(self, sequences: _Sequences, signal: Signal, reach: int, found: np.ndarray) -> None:
+        op, _, cells, lanes, changed = signal
+        observed, keys = sequences.observed[reach], cells << _LANE_BITS | lanes
+        if op.effects.acquires and (reach == _NEAR or not is_block_scoped(op)):
+            self._learn(lanes, self._clocks.join(found, _look_up(observed, keys)) if observed else found)
+            return
+        if self._survey.has_fence:
+            self._seen[reach, lanes] = self._clocks.join(self._seen[reach, lanes], found)
+            self._unpooled[lanes] = True
+        if self._survey.has_acquiring_access:
+            observed.update(
+                zip(keys.tolist(), self._clocks.join(_look_up(observed, keys), found).tolist(), strict=True)
+            )
+        if Idiom.TICKET in self._idioms and op in self._survey.tickets:
+            self._learn(lanes, found * changed)
+
+    def _arrive_on(self, sequences: _Sequences, signal: Signal) -> None:
+        """An mbarrier shows an arrival to its waiters only once the arrival's phase has ended."""
+        op, _, cells, lanes, ended = signal
+        assert ended is not None
+        of_copies = op.effects.action is Action.ARRIVE_AFTER_COPIES
+        snapshots = None if of_copies else self._to_release(sequences, signal, _NEAR)
+        # The arrivals up to the last one that ends a phase of their mbarrier.
+        closed = np.minimum.accumulate(np.where(ended, cells, cells[-1] + 1)[::-1])[::-1] == cells
+        for part in (closed, ~closed):
+            if part.any():
+                firsts = changes(cells[part])
+                series, mbarriers = firsts.cumsum() - 1, cells[part][firsts]
+                old = sequences.open_phases[mbarriers]
+                if snapshots is None:
+                    copiers = THREAD_AXIS + ASYNC + self._extent.first_thread + lanes[part]
+                    copies = Entries(series, copiers, np.full(len(series), self.time))
+                    heads = self._clocks.release(old, np.full(len(old), DEVICE), np.arange(len(old)), copies)
+                else:
+                    heads = self._release_together(lanes[part], snapshots[:, part], series, old)
+                sequences.open_phases[mbarriers] = heads
+                if part is closed:
+                    sequences.heads[mbarriers] = heads
+
+    def _break(self, sequences: _Sequences, cells: np.ndarray) -> None:
+        sequences.heads[cells] = sequences.open_phases[cells] = 0
+        sequences.stored[cells] = self._clocks.count
+
+    # Snapshots and clocks
+
+    def _snapshot(self, lanes: np.ndarray) -> np.ndarray:
+        snapshots = np.zeros((5, len(lanes)), np.int64)
+        snapshots[_OWN], snapshots[_KNOWN] = self.time, self._known[lanes]
+        snapshots[_OF_WARP] = self._epochs.warp[lanes >> 5]
+        snapshots[_OF_BLOCK] = self._epochs.block[lanes // self._extent.block_width]
+        return snapshots
+
+    def _entries(self, lanes: np.ndarray, snapshots: np.ndarray, sets: np.ndarray, together: bool = False) -> Entries:
+        """What each snapshot holds, less what its neighbour in the same set has said. `together`: they act as one."""
+        positions, threads = np.arange(len(lanes)), lanes + np.int64(self._extent.first_thread)
+        if together and len(lanes) >= WARP and are_whole_warps(lanes) and _warps_agree(sets, *snapshots):
+            positions, threads, sets, snapshots = (each[..., ::WARP] for each in (positions, threads, sets, snapshots))
+            snapshots = np.array((0 * sets, snapshots[:_OF_BLOCK].max(axis=0), *snapshots[_OF_BLOCK:]))
+        parts = [Entries(positions[:0], threads[:0], threads[:0])]
+        sizes = (THREAD_AXIS, 1), (WARP_AXIS, WARP), (BLOCK_AXIS, self._extent.block_width)
+        for row in np.flatnonzero(snapshots.any(axis=1)).tolist():
+            values = snapshots[row]
+            if row < _KNOWN:
+                axes = sizes[row][0] + threads // sizes[row][1]
+                parts.append(Entries(positions, axes, values).only(changes(sets, axes, values) & (values != 0)))
+            else:
+                new = changes(sets, values)
+                parts.append(self._clocks.entries(values[new]).owned_by(positions[new]))
+        return combined(*parts[len(parts) > 1 :])
+
+    def _release_together(
+        self, lanes: np.ndarray, snapshots: np.ndarray, sets: np.ndarray, old: np.ndarray | None, reach: int = _NEAR
+    ) -> np.ndarray:
+        """One release for each set of lanes, on top of its `old` clock. `sets` counts up from 0."""
+        homes = self._homes(lanes[changes(sets)], reach)
+        known = self._entries(lanes, snapshots, sets, True).owned_by(sets)
+        return self._clocks.release(0 * homes if old is None else old, homes, np.arange(len(homes)), known)
+
+    def _selector(self, lanes: np.ndarray) -> np.ndarray | slice:
+        return lanes if len(lanes) < self._extent.width else slice(None)
+
+    def _homes(self, lanes: np.ndarray, reach: int) -> np.ndarray:
+        return self._block_of(lanes) if reach == _NEAR else np.full(len(lanes), DEVICE)
+
+    def _block_of(self, lanes: np.ndarray) -> np.ndarray:
+        return (lanes + np.int64(self._extent.first_thread)) // self._extent.block_width
+
+    def _learn(self, lanes: np.ndarray, clocks: np.ndarray) -> None:
+        if len(new := ((clocks != self._learned[lanes]) & (clocks != 0)).nonzero()[0]):
+            lanes, clocks = lanes[new], clocks[new]
+            self._known[lanes], self._learned[lanes] = self._clocks.join(self._known[lanes], clocks), clocks
+
+
+def _part(signal: Signal, which: np.ndarray) -> Signal:
+    changed = None if signal.changed is None else signal.changed[which]
+    return Signal(signal.op, signal.flags, signal.cells[which], signal.lanes[which], changed)
+
+
+def _look_up(table: dict[int, int], keys: np.ndarray) -> np.ndarray:
+    new = changes(keys)
+    return np.array([table.get(key, 0) for key in keys[new].tolist()], np.int64)[new.cumsum() - 1]
+
+
+def _warps_agree(*rows: np.ndarray) -> bool:
+    return not changes(*rows).reshape(-1, WARP)[:, 1:].any()

@@ -1,0 +1,127 @@
+"""What the race check learns from a kernel's code before it runs: which accesses are flags, tickets and guesses."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from ptxlab.ptx import flow
+from ptxlab.ptx.effects import Action, Arithmetic
+from ptxlab.ptx.types import TYPES
+from ptxlab.sim.code.ops import Op, Routine, reachable
+from ptxlab.sim.code.program import Program
+
+
+class Survey:
+    def __init__(self, program: Program) -> None:
+        ordered = [op for op in program.ops() if op.effects.order is not None]
+        self.strong = [op for op in ordered if op.effects.reads_memory or op.effects.writes_memory]
+        self.has_fence = any(op.effects.action is Action.FENCE for op in ordered)
+        self.releases = any(op.effects.releases for op in ordered)
+        self.has_acquiring_access = any(op.effects.acquires for op in self.strong)
+        self.awaits_copies = any(op.effects.action is Action.AWAIT_COPIES for op in program.ops())
+        narrow = [op.effects for op in ordered if is_block_scoped(op) and op.effects.space != "shared"]
+        self.has_block_scope = any(each.acquires or each.releases for each in narrow)
+        self.may_signal_in_shared = any(op.effects.space != "global" for op in self.strong)
+        self.has_block_atomics = any(each.action is not Action.FENCE for each in narrow)
+        writes = [op for op in self.strong if op.effects.writes_memory]
+        self.writes_after_release = (
+            len({(op.effects.releases, op.effects.releases and is_block_scoped(op)) for op in writes}) > 1
+        )
+        self.flag_size = min(map(_element_size, self.strong), default=4)
+
+        self.polls: set[Op] = set()  # strong reads on which the end of a loop depends
+        self.tested: set[Op] = set()  # those on which any branch does
+        self.guesses: dict[Op, set[Op]] = defaultdict(set)  # for a compare-and-swap, plain loads of what it may expect
+        for routine in program.routines.values() if self.strong else ():
+            self._read(routine)
+        adds = {
+            op for op in self.strong if op.effects.action is Action.ATOMIC and op.effects.operation is Arithmetic.ADD
+        }
+        self.tickets = adds - self.polls
+        self.flags = self.polls | self.tested if self.has_fence else self.polls
+        self.has_volatile_flag = any(op.effects.volatile for op in self.flags)
+
+    def _read(self, routine: Routine) -> None:
+        slices = _Slices(routine)
+        tests = [op for op in routine.ops if op.instruction.guard]
+        self.tested |= _strong_reads(
+            slices.behind(name for op in tests for name in flow.names_in(op.instruction.guard))
+        )
+        exits = (name for op in _loop_exits(routine, tests) for name in flow.names_in(op.instruction.guard))
+        polls = _strong_reads(slices.behind(exits))
+        # A compiler peels off the first round of a polling loop.
+        addresses = {op.instruction.operands[1] for op in polls}
+        self.polls |= polls | {
+            op for op in routine.ops if op in self.tested and op.instruction.operands[1] in addresses
+        }
+        for op in routine.ops:
+            # A debug build calls a function for each swap, and then any argument may be the expected value.
+            swaps = [each for each in (op, *_called([op])) if each.effects.operation is Arithmetic.COMPARE_AND_SWAP]
+            if swaps:
+                expected = flow.reads(op.instruction) if op.callees else flow.names_in(op.instruction.operands[2])
+                loads = {each for each in slices.behind(expected) if _is_plain_load(each)}
+                for swap in swaps:
+                    self.guesses[swap] |= loads
+
+
+class _Slices:
+    """Follows values back through a function's registers and the arguments of its calls, whatever the path."""
+
+    def __init__(self, routine: Routine) -> None:
+        self._makers: dict[str, list[Op]] = defaultdict(list)
+        for op in routine.ops:
+            passes = op.effects.action is Action.STORE and op.effects.space == "param"
+            for name in flow.names_in(op.instruction.operands[0]) if passes else flow.writes(op.instruction):
+                self._makers[name].append(op)
+
+    def behind(self, names: Iterable[str]) -> set[Op]:
+        wanted, makers, found = list(names), dict(self._makers), set()
+        while wanted:
+            for op in makers.pop(wanted.pop(), ()):
+                found.add(op)
+                if not op.effects.reads_memory or op.effects.space == "param":
+                    wanted += flow.reads(op.instruction)
+        return found
+
+
+def is_block_scoped(op: Op) -> bool:
+    """Without clusters, each block is a cluster of its own."""
+    return op.effects.scope in ("cta", "cluster")
+
+
+def stores_a_float_sum(store: Op, routine: Routine) -> bool:
+    """Whether what it stores comes straight from an addition of floats, by way of moves at most."""
+    names = set(flow.names_in(store.instruction.operands[1]))
+    for op in reversed(routine.ops[: routine.ops.index(store)]):
+        if names.intersection(op.writes):
+            if op.effects.operation is not Arithmetic.MOVE:
+                return op.effects.operation is Arithmetic.ADD and op.effects.types[-1] in ("f32", "f64")
+            names = set(op.reads)
+    return False
+
+
+def _loop_exits(routine: Routine, tests: list[Op]) -> Iterator[Op]:
+    """A loop's ranks run from its head's to its hidden end's."""
+    ends = {end for op in routine.ops for end in (op.next, *op.targets) if end.hidden and end.next.rank < end.rank}
+    for op in (op for op in tests if op.effects.transfers_control):
+        ranks = [each.rank for each in (op.next, *op.targets)]
+        loops = (end for end in ends if end.next.rank <= op.rank < end.rank)
+        if any(op.effects.leaves or max(ranks) > end.rank for end in loops):
+            yield op
+
+
+def _called(ops: Iterable[Op]) -> Iterator[Op]:
+    return (op for routine in reachable(list(ops)) for op in routine.ops)
+
+
+def _strong_reads(ops: set[Op]) -> set[Op]:
+    return {op for op in (*ops, *_called(ops)) if op.effects.reads_memory and op.effects.order is not None}
+
+
+def _is_plain_load(op: Op) -> bool:
+    return op.effects.action is Action.LOAD and op.effects.order is None and op.effects.space != "param"
+
+
+def _element_size(op: Op) -> int:
+    return op.element.narrow[1] if op.element and op.element.narrow else TYPES[op.effects.types[-1]].size

@@ -1,0 +1,234 @@
+"""Holds an access against the earlier ones to its cells, and says of each conflict: no race, an idiom, or an error."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from ptxlab.analysis.races.idioms import Idiom
+from ptxlab.analysis.races.observation import observed
+from ptxlab.analysis.races.ordering import Ordering
+from ptxlab.analysis.races.shadow import WRITE, Manner, Pairs, Shadow
+from ptxlab.analysis.races.spans import Spans
+from ptxlab.analysis.races.stamps import ACTOR, Cells, Touch, as_array
+from ptxlab.analysis.races.survey import Survey, stores_a_float_sum
+from ptxlab.analysis.races.wording import Race, Wording
+from ptxlab.ptx.effects import Action
+from ptxlab.sim.code.ops import Op
+from ptxlab.sim.lanes import BITS, pick, reinterpret, spread
+from ptxlab.sim.state.batch import Batch
+from ptxlab.sim.state.events import Access
+from ptxlab.sim.state.regions import Region
+from ptxlab.sim.state.reporter import Reporter
+
+_ROUNDING = 2.0**-10  # relative; generous, as the terms of a sum may cancel
+
+
+class _Clash(NamedTuple):
+    """One element of an access, against the earlier accesses of one manner."""
+
+    access: Access
+    manner: Manner
+    shadow: Shadow
+    element: int
+    cells: Cells
+    earlier: Manner
+
+
+@cache
+def _may_race(a: Manner, b: Manner, in_one_block: bool) -> bool:
+    morally_strong = a.scope and b.scope and a.size == b.size and (in_one_block or a.scope == b.scope == "gpu")
+    return (a.writes or b.writes) and (not morally_strong or (a.is_data and b.is_data))
+
+
+class Judge:
+    def __init__(self, survey: Survey, ordering: Ordering) -> None:
+        self._survey, self._ordering = survey, ordering
+        self._spans = Spans()
+        self._ops: dict[int, Op] = {}  # by time
+        self._copies: dict[tuple[int, int], tuple[Op, Op]] = {}  # by time and address of the region
+
+    def start_batch(self, batch: Batch, reporter: Reporter) -> None:
+        self._batch, self._reporter = batch, reporter
+        self._wording = Wording(self._survey, batch, reporter)
+
+    def note_copy(self, region: Region, copy: Op, finisher: Op) -> None:
+        self._copies[self._batch.time, region.address] = copy, finisher
+
+    def check(self, access: Access, touch: Touch, manner: Manner, shadow: Shadow, copies: Iterable[Pairs]) -> None:
+        """Reports the races of an access, and adds it to the shadow. `copies` are those in flight that it meets."""
+        self._ops[self._batch.time] = op = access.op
+        for positions, stamps in copies:
+            in_flight = WRITE._replace(writes=access.region.space == "shared")
+            self._report(_Clash(access, manner, shadow, 0, touch.index, in_flight), positions, stamps)
+        alone = access.region.space == "shared"
+        if alone and not manner.scope and self._spans.is_harmless(shadow, manner, touch, self._ordering.epochs.warp):
+            shadow.note(manner, touch)
+            return
+        if manner.scope and not alone and self._survey.has_block_atomics:
+            alone = shadow.claim(touch, self._batch.first_block + touch.lanes // self._batch.block_width)
+        if manner is WRITE:
+            shadow.history(WRITE)
+        elif not manner.is_data and op.effects.action is not Action.COPY:
+            shadow.note(manner, touch)  # first, because atomics of two blocks can clash within one instruction
+        rivals = [earlier for earlier in shadow.backlogs if _may_race(earlier, manner, alone)]
+        for element, cells in touch.cells(shadow.cell_size) if rivals or manner.is_data else ():
+            clash = partial(_Clash, access, manner, shadow, element, cells)
+            for earlier in rivals:
+                self._compare(clash(earlier), touch)
+            if manner.writes and (manner is WRITE or manner.is_data):
+                self._write(clash(manner), touch)
+        if manner.is_data and not manner.writes:
+            shadow.note(manner, touch)
+
+    def _compare(self, clash: _Clash, touch: Touch) -> None:
+        history, lanes, epochs = clash.shadow.history(clash.earlier), touch.lanes, self._ordering.epochs
+        if clash.access.op.effects.proxy == "texture" and len(stale := np.flatnonzero(history.latest[clash.cells])):
+            self._report(clash, stale, history.latest[clash.cells][stale], [Idiom.READ_ONLY])
+        unordered = np.zeros(len(lanes), bool) if clash.manner.is_data else None
+        for positions, stamps in history.pairs(clash.cells, touch.stamps, lambda s, p: epochs.cover_block(s, lanes[p])):
+            if not _may_race(clash.earlier, clash.manner, True):
+                apart = self._blocks_differ(lanes[positions], stamps)
+                positions, stamps = positions[apart], stamps[apart]
+            racing = ~self._precedes(clash, frozenset(), positions, stamps)
+            if racing.any():
+                if unordered is not None:
+                    unordered[positions[racing]] = True
+                if self._judge(clash, positions[racing], stamps[racing]):
+                    break
+        # Whatever follows a write follows what it was held against too, or races with it.
+        if clash.manner is WRITE and clash.earlier is not WRITE:
+            history.clear(clash.cells)
+        elif unordered is not None and self._supersedes(clash.manner, clash.earlier):
+            history.clear(as_array(clash.cells)[~np.isin(touch.index, touch.index[unordered])])
+
+    def _blocks_differ(self, lanes: np.ndarray, stamps: np.ndarray) -> np.ndarray:
+        batch = self._batch
+        return (stamps & ACTOR) // batch.block_width != batch.first_block + lanes // batch.block_width
+
+    def _supersedes(self, later: Manner, earlier: Manner) -> bool:
+        """Whether all that could race with some volatile data could also race with a later store of it."""
+        return later.writes and earlier.is_data and later.size == earlier.size and not self._survey.has_block_atomics
+
+    def _write(self, clash: _Clash, touch: Touch) -> None:
+        """Records a write of data, and judges the lanes that lose a cell to another lane."""
+        history, stamps = clash.shadow.history(clash.manner), touch.stamps
+        history.add(clash.cells, stamps)
+        if not isinstance(clash.cells, slice):
+            winners = history.latest[clash.cells]
+            if len(positions := np.flatnonzero(winners != stamps)):
+                self._judge(clash, positions, winners[positions])
+
+    def _precedes(
+        self, clash: _Clash, idioms: frozenset[Idiom], positions: np.ndarray, stamps: np.ndarray
+    ) -> np.ndarray:
+        """In causality order, and counting what `idioms` rely on."""
+        lanes, precedes = clash.access.lanes[positions], partial(self._ordering.precedes_with, idioms)
+        ordered = precedes(stamps, lanes)
+        if clash.earlier.scope and clash.earlier.writes and len(open_ := np.flatnonzero(~ordered)):
+            manners = [manner for manner in clash.shadow.backlogs if manner.scope]
+            if any(manner.reads and not manner.is_data for manner in manners) or not clash.manner.is_data:
+                histories = {manner: clash.shadow.history(manner) for manner in manners}
+                cells, now = as_array(clash.cells)[positions[open_]], self._batch.time
+
+                def witnessed(reads: np.ndarray, askers: np.ndarray) -> np.ndarray:
+                    return precedes(reads, askers) & (reads >> 32 < now)
+
+                ordered[open_] = observed(
+                    histories, cells, stamps[open_], lanes[open_], witnessed, self._batch.block_width
+                )
+        return ordered
+
+    def _judge(self, clash: _Clash, positions: np.ndarray, stamps: np.ndarray) -> bool:
+        """Reports conflicts that are not ordered, and says whether any is an error."""
+        a, b = clash.earlier, clash.manner
+        if (a.is_guess and b.scope) or (b.is_guess and a.scope):
+            return self._report(clash, positions, stamps, [Idiom.FIRST_GUESS])
+        volatile_stores = a.is_data and b.is_data and a.writes and b.writes
+        if a.scope and b.scope and a.size != b.size and (volatile_stores or not (a.is_data and b.is_data)):
+            same_size = a._replace(size=b.size, is_data=False)
+            apart = self._blocks_differ(clash.access.lanes[positions], stamps) & _may_race(same_size, b, False)
+            if not apart.any():
+                return self._report(clash, positions, stamps, [Idiom.MIXED_SIZES])
+        if volatile_stores and self._survey.has_volatile_flag:
+            return False
+
+        if idioms := self._ordering.idioms():
+            excused = self._is_excused(clash, idioms, positions, stamps)
+            if excused.any():
+                pair = positions[excused], stamps[excused]
+                self._report(clash, *pair, lambda: self._needed(clash, idioms, *pair))
+                positions, stamps = positions[~excused], stamps[~excused]
+            if not len(positions):
+                return False
+        if a.writes and clash.access.values is not None:
+            mine, theirs = self._values(clash, positions, stamps)
+            if (mine == theirs).all():
+                return not volatile_stores and self._report(clash, positions, stamps, [Idiom.SAME_VALUE])
+            if self._differ_by_rounding(clash.access, stamps, mine, theirs):
+                return self._report(clash, positions, stamps, [Idiom.ROUNDING])
+            positions, stamps = positions[mine != theirs], stamps[mine != theirs]
+        return self._report(clash, positions, stamps)
+
+    def _is_excused(
+        self, clash: _Clash, idioms: frozenset[Idiom], positions: np.ndarray, stamps: np.ndarray
+    ) -> np.ndarray:
+        excused = self._precedes(clash, idioms, positions, stamps) & (stamps >> 32 < self._batch.time)
+        if Idiom.SHUFFLE in idioms and clash.earlier.writes:
+            # A shuffle shows that a read has been made, and passes on an acquire, but shows its own warp no write.
+            warps = (clash.access.lanes[positions] + self._batch.first_thread) >> 5
+            if len(own := np.flatnonzero(excused & ((stamps & ACTOR) >> 5 == warps))):
+                excused[own] = self._precedes(clash, idioms - {Idiom.SHUFFLE}, positions[own], stamps[own])
+        return excused
+
+    def _needed(
+        self, clash: _Clash, idioms: frozenset[Idiom], positions: np.ndarray, stamps: np.ndarray
+    ) -> list[Idiom]:
+        for idiom in Idiom:
+            if (
+                idiom in idioms
+                and len(idioms) > 1
+                and self._is_excused(clash, idioms - {idiom}, positions, stamps).all()
+            ):
+                idioms -= {idiom}
+        return [idiom for idiom in Idiom if idiom in idioms]
+
+    def _values(self, clash: _Clash, positions: np.ndarray, stamps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The bits that these stores write, and those that the stamped writes did."""
+        access = clash.access
+        assert access.values is not None
+        values = spread(reinterpret(access.values[clash.element], BITS[access.size]), len(access.lanes))
+        if stamps[0] >> 32 == self._batch.time:
+            rivals = np.searchsorted(access.lanes, (stamps & ACTOR) - self._batch.first_thread)
+            return values[positions], values.take(rivals, mode="clip")
+        return values[positions], access.region.elements(access.size)[pick(access.index, positions) + clash.element]
+
+    def _differ_by_rounding(self, access: Access, stamps: np.ndarray, mine: np.ndarray, theirs: np.ndarray) -> bool:
+        """Triton has every lane store its copy of a warp's sum, and each lane added the terms in another order."""
+        if stamps[0] >> 32 != self._batch.time or access.region.space != "shared" or access.size not in (4, 8):
+            return False
+        close = np.allclose(mine.view(f"f{access.size}"), theirs.view(f"f{access.size}"), _ROUNDING, 0, True)
+        return close and stores_a_float_sum(access.op, access.frame.routine)
+
+    def _report(
+        self,
+        clash: _Clash,
+        positions: np.ndarray,
+        stamps: np.ndarray,
+        idioms: list[Idiom] | Callable[[], list[Idiom]] | None = None,
+    ) -> bool:
+        """A warning if there are `idioms`, and otherwise an error. Says whether it is an error."""
+        access, stamp = clash.access, int(stamps[0])
+
+        def message() -> str:
+            other, finisher = self._copies.get((stamp >> 32, access.region.address)) or (self._ops[stamp >> 32], None)
+            race = Race(access, clash.element, int(positions[0]), stamp, other, clash.earlier.writes, finisher)
+            if idioms is None:
+                return self._wording.error(race)
+            return self._wording.warning(race, idioms() if callable(idioms) else idioms)
+
+        self._reporter.report("race", access.op, access.lanes[positions], message, "warning" if idioms else "error")
+        return idioms is None
