@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ptxlab.analysis.alignment import AlignmentCheck
 from ptxlab.analysis.races import RaceCheck
 from ptxlab.analysis.undefined import UndefinedCheck
 from ptxlab.sim.state.events import Observer
@@ -9,4 +10,4 @@ from ptxlab.sim.state.events import Observer
 
 def checks() -> list[Observer]:
     """Fresh observers for one launch."""
-    return [RaceCheck(), UndefinedCheck()]
+    return [RaceCheck(), UndefinedCheck(), AlignmentCheck()]

@@ -12,13 +12,14 @@ from itertools import pairwise
 
 import numpy as np
 
+from ptxlab.analysis.divergence import Divergence, MaskFault
 from ptxlab.analysis.origins import DEFINED, MARK, UNSET, Origins
 from ptxlab.ptx.effects import Action, Arithmetic
 from ptxlab.ptx.liveness import read_before_written
 from ptxlab.ptx.tree import Integer, Name, Not, Operand, Vector
-from ptxlab.sim.code.ops import Frame, Op, Routine
+from ptxlab.sim.code.ops import CARRY, Frame, Op, Routine
 from ptxlab.sim.code.program import RESERVED_SHARED
-from ptxlab.sim.lanes import pick, spread
+from ptxlab.sim.lanes import WARP, pick, spread
 from ptxlab.sim.state.events import Access, Exchange, Observer, Registers
 from ptxlab.sim.state.group import Group, Remembered
 from ptxlab.sim.state.layout import Layout
@@ -27,6 +28,7 @@ from ptxlab.sim.state.regions import Region
 Marks = np.ndarray | None  # one for each of some lanes; None if all are defined
 
 _HANDLED_BY_EVENTS = (Action.CALL, Action.STORE, Action.COPY)
+_UNSET_CARRY = "reads the carry flag, which no `.cc` instruction of this function has set"
 
 
 class _MarkedMemory:
@@ -76,16 +78,19 @@ class UndefinedCheck(Observer):
         self._origins = Origins()
         self._divisions = {op for op in layout.program.ops() if _divides_integers(op)}
         self._field_updates = set(_bit_field_masks(list(layout.program.ops())))
+        self._pools = any(op.effects.action is Action.COLLECTIVE for op in layout.program.ops())
         self._unset_at_entry: dict[Routine, set[str]] = {}
 
     def start_batch(self) -> None:
         self._registers: dict[tuple[int, int], dict[str, np.ndarray]] = {}  # only those with a mark in some lane
         self._memory: dict[Region, _MarkedMemory] = {}
+        self._divergence = Divergence()
 
     def enter(self, frame: Frame, lanes: np.ndarray) -> None:
         routine = frame.routine
         if routine not in self._unset_at_entry:
             self._unset_at_entry[routine] = read_before_written(routine.body)
+            self._unset_at_entry[routine] |= {CARRY} & routine.body.registers.keys()
         for name in self._unset_at_entry[routine]:
             self._set(frame, name, lanes, np.full(1, UNSET, MARK))
         for region in self.batch.memory.locals.get(frame.storage, {}).values():
@@ -94,6 +99,8 @@ class UndefinedCheck(Observer):
 
     def issue(self, op: Op, group: Group, guard: np.ndarray | None) -> None:
         frame = group.frame
+        if self._pools and guard is not None and len(guard) > 1 and op.effects.steers:
+            self._divergence.note_branch(op, self.batch.time, group.lanes, guard)
         marked = self._registers.get(frame.storage, {})
         if not marked and op not in self._divisions:
             return
@@ -105,8 +112,9 @@ class UndefinedCheck(Observer):
             self._use(doubt, group.lanes, op, "a branch")
         which = None if guard is None else np.flatnonzero(spread(guard, len(group.lanes)))
         lanes = group.lanes if which is None else group.lanes[which]
+        users = lanes if op.address_lanes == WARP else lanes[lanes % WARP < op.address_lanes]
         for name in op.reads if op.effects.branches else op.address_reads:
-            self._use(self._get(frame, op, name, lanes), lanes, op, "an address" if op.address_reads else "a branch")
+            self._use(self._get(frame, op, name, users), users, op, "an address" if op.address_reads else "a branch")
         if op.effects.action in _HANDLED_BY_EVENTS or op.effects.operation is Arithmetic.SHUFFLE:
             return
         result = self._result(op, group, which, lanes)
@@ -192,6 +200,8 @@ class UndefinedCheck(Observer):
             self._set(taker, name, lanes, self._get(giver, call, source, lanes) if call else None)
 
     def exchange(self, exchange: Exchange) -> None:
+        if len(exchange.splits) > 1:
+            self._divergence.note_meeting(exchange.splits, self.batch.time)
         if exchange.mismatched is None and not any(self._registers.values()):
             return
         offered = np.zeros(self.batch.width, MARK)
@@ -215,14 +225,13 @@ class UndefinedCheck(Observer):
         faults = np.zeros(len(mine), MARK)
         if exchange.mismatched is None:
             return faults
-        wrong = exchange.mismatched[mine]
+        wrong = (exchange.mismatched | self._divergence.left_behind(exchange))[mine]
         absent = wrong if exchange.unsourced is None else wrong | exchange.unsourced[mine]
         if absent.any():
             culprits = mine[absent]
             lanes = exchange.lanes[culprits]
-            faults[absent] = self._origins.mark(
-                "warp-mask", op, "", lanes, lambda position: _mask_fault(exchange, op, culprits[position])
-            )
+            fault = MaskFault(exchange, op, culprits, self._divergence, self.reporter, self.batch.time)
+            faults[absent] = self._origins.mark("warp-mask", fault.blamed, "", lanes, fault.describe)
         return faults
 
     def _get(self, frame: Frame, op: Op, name: str | None, lanes: np.ndarray) -> Marks:
@@ -231,7 +240,7 @@ class UndefinedCheck(Observer):
             return None
         if (unset := marks == UNSET).any():
             shown = self.batch.layout.launch.info.variables.get(str(name), str(name).split("@")[0])
-            fault = f"reads `{shown}`, which nothing has written"
+            fault = _UNSET_CARRY if name == CARRY else f"reads `{shown}`, which nothing has written"
             marks[unset] = self._origins.mark("uninitialized", op, str(name), lanes[unset], lambda _: fault)
         return marks
 
@@ -251,19 +260,6 @@ class UndefinedCheck(Observer):
     def _use(self, marks: Marks, lanes: np.ndarray, op: Op, use: str) -> None:
         if marks is not None:
             self._origins.reach(self.reporter, marks, lanes, op, use)
-
-
-def _mask_fault(exchange: Exchange, op: Op, position: int) -> str:
-    assert exchange.mismatched is not None
-    lane, mask = int(exchange.lanes[position]) & 31, int(spread(exchange.masks, len(exchange.lanes))[position])
-    opening = f"runs `{op.instruction.opcode}` with the mask {mask:#010x}"
-    if not mask >> lane & 1:
-        return f"{opening}, which leaves out its own lane, {lane}"
-    if exchange.mismatched[position] or exchange.source is None:
-        return f"{opening}, which names lanes that do not run it with that mask"
-    source = int(exchange.source[position]) & 31
-    reason = "has left the kernel or was never launched" if mask >> source & 1 else f"the mask {mask:#010x} leaves out"
-    return f"shuffles a value from lane {source}, which {reason}"
 
 
 def _name(operand: Operand | None) -> str | None:

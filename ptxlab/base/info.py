@@ -58,7 +58,7 @@ class Subscript:
     array: str
     indices: tuple[Held | int, ...]
     extents: tuple[Held | int | None, ...]  # None: only the size of the array's memory bounds this axis
-    # Set where the instruction covers the whole word around a narrower element (a compare-and-swap loop):
+    # The simulator sets this where the instruction covers the whole word around a narrower element:
     # the register with the element's own address, and its size. Checks then judge the element alone.
     narrow: tuple[str, int] | None = None
 

@@ -40,8 +40,6 @@ class _Target:
     def access(self, mnemonic: str, result: Reg, *operands: Scalar, word: MemRef | None) -> None:
         op = self.ctx.emit(mnemonic, (result,), word or self.address, *operands)
         memory.record(self.ctx, op, self.element, "atomic")
-        if word and isinstance(self.address.base, Reg):
-            op.narrow = self.address.base
 
 
 def _check(name: str, element: ElementRef, order: str, scope: str, orders: tuple[str, ...] = _ORDERS) -> str:
@@ -125,8 +123,8 @@ def _loop(target: _Target, name: str, update: Callable[[Scalar], Scalar]) -> Sca
     if type_.bits > 8:
         return _retry(target, name, type_, lambda old: convert(ctx, update(old), type_))
     # There is no 8-bit `cas`: swap the whole word, with the other three bytes as they were.
+    # The simulator knows this sequence (`sim/code/narrow.py`), and judges it by the one byte.
     byte = memory.pointer_to(ctx, target.address)
-    target.address = MemRef(byte)
     word = MemRef(ctx.compute("and.b64", U64, byte, -4))
     shift = ctx.compute("shl.b32", U32, ctx.compute("and.b32", U32, convert(ctx, byte, U32), 3), 3)
 

@@ -92,7 +92,6 @@ class IrOp:
     place: Location
     guard: Test | None = None
     element: ElementRef | None = None  # what a memory instruction accesses
-    narrow: Reg | None = None  # that element's address, where the instruction covers the word around it
     template: list[tree.Statement] | None = None
     is_copy: bool = False  # a `mov` of the builder's own, not one that the source asked for
 
@@ -101,7 +100,7 @@ class IrOp:
         if self.guard:
             yield self.guard.pred.register.final
         if self.element:
-            yield from registers((*self.element.indices, self.narrow))
+            yield from registers(self.element.indices)
 
 
 @dataclass(eq=False)

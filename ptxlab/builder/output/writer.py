@@ -159,8 +159,7 @@ class _Writer:
             array = op.element.array
             indices = tuple(map(self._held, op.element.indices))
             extents = tuple(self._held(extent) if extent else None for extent in array.extents)
-            narrow = (self._name(op.narrow.register).name, array.type.size) if op.narrow else None
-            self.accesses.append((instruction, Subscript(array.name or "", indices, extents, narrow)))
+            self.accesses.append((instruction, Subscript(array.name or "", indices, extents)))
         return instruction
 
     def _made(self, op: IrOp) -> list[tree.Statement]:

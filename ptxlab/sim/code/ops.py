@@ -13,6 +13,7 @@ from ptxlab.ptx.effects import Action, Effects
 from ptxlab.ptx.flow import Body
 from ptxlab.ptx.tree import Function, Instruction, Variable
 
+CARRY = "carry flag"  # the space keeps it apart from any register's name
 Position = tuple[int, ...]  # the ranks of the calls that lead to an instruction, then its own
 
 
@@ -42,6 +43,7 @@ class Op(Shared):
     reads: tuple[str, ...] = ()  # registers, the guard aside
     writes: tuple[str, ...] = ()
     address_reads: tuple[str, ...] = ()  # those of `reads` that form an address
+    address_lanes: int = 32  # of each warp, those whose address counts
     element: Subscript | None = None
     callees: set[Routine] = field(default_factory=set)  # all that a call may go to
     next: Op = field(init=False)

@@ -35,7 +35,7 @@ class Program(Shared):
             if isinstance(item, Directive) and item.name == "alias" and item.arguments[-1] in self._functions:
                 self._functions[item.arguments[0]] = self._functions[item.arguments[-1]]
         self.variables = _module_variables(module)
-        self.variables[RESERVED_SHARED] = Variable("shared", "b8", RESERVED_SHARED, shape=(1024,))
+        self.variables[RESERVED_SHARED] = Variable("shared", "b8", RESERVED_SHARED, shape=(1024,), align=1024)
         names = dict.fromkeys(item.name for item in module.items if isinstance(item, Function))
         self.addresses = {name: _FUNCTION_ADDRESSES + 16 * number for number, name in enumerate(names, 1)}
         self.routines: dict[str, Routine] = {}

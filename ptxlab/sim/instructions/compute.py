@@ -8,13 +8,12 @@ from dataclasses import replace
 from ptxlab.ptx.tree import Pair
 from ptxlab.ptx.types import TYPES
 from ptxlab.sim import values
+from ptxlab.sim.code.ops import CARRY
 from ptxlab.sim.instructions.decoder import Decoder
 from ptxlab.sim.lanes import spread
 from ptxlab.sim.state.group import Group, Reader, Writer
 from ptxlab.sim.state.machine import Run, State
 from ptxlab.sim.values.spelling import NotSimulated
-
-CARRY = "carry flag"  # the space keeps it apart from any register's name
 
 
 def decode(decoder: Decoder) -> Run:

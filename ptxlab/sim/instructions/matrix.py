@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from ptxlab.ptx.effects import Action
+from ptxlab.ptx.header import target_number
 from ptxlab.sim.instructions import compute
 from ptxlab.sim.instructions.decoder import Decoder
 from ptxlab.sim.lanes import BITS, WARP, as_bits, spread
 from ptxlab.sim.state import access
 from ptxlab.sim.state.access import Target
-from ptxlab.sim.state.group import Group
+from ptxlab.sim.state.group import Group, Guarded
 from ptxlab.sim.state.machine import Run, State
 from ptxlab.sim.values import fragments
 from ptxlab.sim.values.spelling import Spelling, join, split
@@ -49,6 +50,14 @@ def _rows(decoder: Decoder) -> Run:
     target = decoder.address()
     count = max(slot.count for slot in decoder.signature.slots)
     row_of_lane, place_in_row = np.divmod(np.arange(WARP, dtype=np.uint32), 4)
+    arch = decoder.program.module.target
+    checks_all = count < 4 and target_number(arch) <= 75
+    decoder.op.address_lanes = WARP if checks_all else 8 * count
+    rule = f"on {arch} even the lanes whose rows `ldmatrix` does not use must give a valid address"
+
+    def check_unused(state: State, group: Group) -> None:
+        unused = Guarded(group, group.lanes % WARP >= 8 * count)
+        access.check_unused(state, unused, target(unused), _ROW_BYTES, rule)
 
     def locate(state: State, group: Group) -> Iterator[list[Target]]:
         space, base, offset = target(group)
@@ -60,6 +69,8 @@ def _rows(decoder: Decoder) -> Run:
             state.reporter.stop("misaligned", group, fault, culprits)
         for matrix in range(count):
             yield [Target(space, (rows[:, 8 * matrix + row_of_lane] + 4 * place_in_row).ravel(), offset)]
+        if checks_all:
+            check_unused(state, group)
 
     return _transfer(decoder, locate, 4)
 

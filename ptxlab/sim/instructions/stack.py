@@ -23,7 +23,9 @@ def _decode(decode: Callable[[Decoder, np.dtype], Run], decoder: Decoder) -> Run
     routine = decoder.routine
     routine.body.registers[POINTER] = TYPES["u64"]
     decoder.program.note_variable(
-        routine.variables.setdefault(_STACK, Variable("local", "b8", _STACK, shape=(MAX_ALLOCATED,)))
+        routine.variables.setdefault(
+            _STACK, Variable("local", "b8", _STACK, shape=(MAX_ALLOCATED,), align=MAX_ALLOCATED)
+        )
     )
     return decode(decoder, TYPES[decoder.effects.types[0]].dtype)
 

@@ -149,14 +149,18 @@ def _fail(state: State, group: Group, messages: np.ndarray, *_: np.ndarray) -> n
 
 
 def _allocate(state: State, group: Group, sizes: np.ndarray) -> np.ndarray:
-    return np.array(list(map(state.memory.heap.allocate, sizes.tolist())), np.uint64)
+    place = f"on {state.reporter.line_name(group.op)}"
+    return np.array([state.memory.heap.allocate(size, place) for size in sizes.tolist()], np.uint64)
 
 
 def _free(state: State, group: Group, addresses: np.ndarray) -> np.ndarray:
-    wrong = ~np.array(list(map(state.memory.heap.release, addresses.tolist())))
-    if wrong.any():
-        fault = f"frees {addresses[wrong][0]:#x}, which `malloc` did not give or is already freed"
-        state.reporter.stop("out-of-bounds", group, fault, wrong)
+    reporter = state.reporter
+    faults = [
+        state.memory.heap.release(address, f"{reporter.lane_name(lane)} freed them on {reporter.line_name(group.op)}")
+        for lane, address in zip(group.lanes.tolist(), addresses.tolist(), strict=True)
+    ]
+    if any(faults):
+        reporter.stop("out-of-bounds", group, next(filter(None, faults)), np.array(list(map(bool, faults))))
     return addresses
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from time import perf_counter
 
 from ptxlab.base.errors import BackendError, Finding, LaunchError, render
@@ -13,6 +12,7 @@ from ptxlab.ptx.effects import Action, effects
 from ptxlab.ptx.tree import Instruction
 from ptxlab.ptx.types import TYPES
 from ptxlab.sim import instructions
+from ptxlab.sim.code.narrow import mark_byte_atomics
 from ptxlab.sim.code.ops import Op, Routine
 from ptxlab.sim.code.program import Program
 from ptxlab.sim.code.ranks import link
@@ -73,9 +73,6 @@ def _decode(program: Program, routine: Routine, tick: _Deadline) -> None:
     for instruction in (*body.instructions, Instruction("ret", line=last_line)):
         tick(1)
         op = Op(instruction, effects(instruction), element=program.info.accesses.get(instruction.line))
-        if op.element and op.element.narrow and op.effects.order is None:
-            # The first look of a compare-and-swap loop is part of that atomic update.
-            op.effects = replace(op.effects, order="relaxed")
         op.writes = tuple(name for name in flow.writes(instruction) if name in body.registers)
         op.reads = tuple(name for name in flow.reads(instruction)[bool(instruction.guard) :] if name in body.registers)
         decoder = Decoder(program, routine, op)
@@ -89,6 +86,7 @@ def _decode(program: Program, routine: Routine, tick: _Deadline) -> None:
             raise _refusal(program.info, str(refused) or whole, instruction.line, known) from None
         routine.ops.append(op)
     routine.ops[-1].hidden = True
+    mark_byte_atomics(routine.ops)
     share_repeated_results(routine)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from ptxlab.base.info import Held, Subscript
 from ptxlab.ptx.types import TYPES
 from ptxlab.sim.lanes import BITS, as_bits, pick, reinterpret, spread
+from ptxlab.sim.state import strays
 from ptxlab.sim.state.events import Access, AccessKind, Registers
 from ptxlab.sim.state.group import Group, Located
 from ptxlab.sim.state.machine import State
@@ -29,7 +30,7 @@ class Target(NamedTuple):
         """As generic addresses."""
         address = reinterpret(self.base, _U64) + np.uint64(self.offset % 2**64)
         if self.space in WINDOWS:
-            return address & np.uint64(0xFFFFFFFF) | np.uint64(WINDOWS[self.space])
+            return address & np.uint64(0xFFFFFFFF) ^ np.uint64(WINDOWS[self.space])
         return address
 
 
@@ -52,6 +53,15 @@ def load(
 def peek(state: State, group: Group, target: Target, size: int) -> np.ndarray:
     """A load that observers are not told of."""
     return _gather(group, _locate(state, group, "load", target, size, 1, size), size, 1)[0]
+
+
+def check_unused(state: State, group: Group, target: Target, size: int, rule: str) -> None:
+    """For addresses that must be in an array although nothing is read there, so that the launch can go on."""
+    _, lost = _scatter(group, target, size, 1)
+    if lost.any():
+        lanes = group.lanes[lost]
+        message = f"{state.reporter.lane_name(lanes[0])} points at {_stray(state, group, target, lost)}; {rule}"
+        state.reporter.report("out-of-bounds", group.op, lanes, lambda: message)
 
 
 def _gather(group: Group, places: list[Portion], size: int, count: int) -> list[np.ndarray]:
@@ -98,7 +108,10 @@ def reach(
     if narrow:
         target, touched = Target(target.space, group[narrow[0]]), narrow[1]
     places = _locate(state, group, kind, target, touched, count, align or touched * count)
-    for region, index, which in places:
+    for place in places:
+        region, index, which = place
+        if region in state.memory.heap.usable:
+            _check_allocated(state, group, kind, place, touched, count)
         if kind != "load" or narrow:
             _prepare_write(state, group, kind, region)
         if kind != "load" and region.written is not None:
@@ -146,10 +159,8 @@ def _index(group: Group, region: Region, offsets: np.ndarray, size: int, which: 
     return index
 
 
-def _locate_scattered(
-    state: State, group: Group, kind: AccessKind, target: Target, size: int, count: int, align: int
-) -> list[Portion]:
-    """The slow way, for lanes that point into several regions or into none."""
+def _scatter(group: Group, target: Target, size: int, count: int) -> tuple[list[Portion], np.ndarray]:
+    """The part of an access in each region, and which lanes point into none."""
     addresses = spread(target.absolute(), len(group.lanes))
     spaces = group.batch.memory.spaces
     lost = np.ones(len(addresses), bool)
@@ -161,13 +172,26 @@ def _locate_scattered(
             if len(which):
                 lost[which] = False
                 places.append(Portion(region, _index(group, region, offsets[which], size, which), which))
+    return places, lost
+
+
+def _stray(state: State, group: Group, target: Target, lost: np.ndarray) -> str:
+    first = target._replace(base=as_bits(pick(target.base, np.flatnonzero(lost)[:1])))
+    given = (int(first.base[0]) + target.offset) % (1 << 8 * target.base.itemsize)
+    return strays.describe(state.memory, target.space, given, int(first.absolute()[0]))
+
+
+def _locate_scattered(
+    state: State, group: Group, kind: AccessKind, target: Target, size: int, count: int, align: int
+) -> list[Portion]:
+    """The slow way, for lanes that point into several regions or into none."""
+    places, lost = _scatter(group, target, size, count)
     if lost.any():
-        state.reporter.stop(
-            "out-of-bounds", group, f"{VERBS[kind]} {_stray(group, target, int(addresses[lost][0]))}", lost
-        )
+        state.reporter.stop("out-of-bounds", group, f"{VERBS[kind]} {_stray(state, group, target, lost)}", lost)
+    addresses = spread(target.absolute(), len(group.lanes))
     crooked = addresses % np.uint64(align) != 0
     if crooked.any():
-        meant, offset = _nearest(group, target.space, int(addresses[crooked][0]))
+        meant, offset = strays.nearest(state.memory, target.space, int(addresses[crooked][0]))
         assert meant is not None
         view = meant.view_at(offset)
         where = f"{size * count} bytes at byte {offset - view.offset} of `{view.name}`"
@@ -177,36 +201,13 @@ def _locate_scattered(
     return places
 
 
-def _nearest(group: Group, space: str | None, address: int) -> tuple[Region | None, int]:
-    space = space or space_of(address)
-    address -= WINDOWS.get(space, 0)
-    region = group.batch.memory.spaces[space].nearest(address)
-    return region, address - (region.address if region else 0)
-
-
-def _stray(group: Group, target: Target, address: int) -> str:
-    region, offset = _nearest(group, target.space, address)
-    if region is None:
-        hint = ""
-        if target.space not in WINDOWS and any(
-            _nearest(group, space, address + WINDOWS[space])[0] for space in WINDOWS
-        ):
-            hint = "; a shared, local or const address needs its state space on the instruction, or `cvta`"
-        elif target.space == "global" and space_of(address) != "global":
-            hint = f"; it is the generic address of {space_of(address)} memory"
-        return f"{target.space or 'generic'} address {offset:#x}, which is in no array{hint}"
-    view = region.view_at(offset)
-    if region.space == "shared" and not region.size:
-        return f"`{view.element(offset)}`, but the launch has no dynamic shared memory; give its bytes with `shared`"
-    if 0 <= offset < min(region.size, view.end):
-        return f"past the end of `{view.name}`: the access starts at byte {offset} of {region.size}"
-    return f"`{view.element(offset)}`, but `{view.name}` has {_extents(view.extents or (1,))}"
-
-
-def _extents(shape: tuple[int | str, ...]) -> str:
-    if len(shape) > 1:
-        return f"the shape {' x '.join(map(str, shape))}"
-    return f"{shape[0]} element{'s' * (shape[0] != 1)}"
+def _check_allocated(state: State, group: Group, kind: AccessKind, place: Portion, size: int, count: int) -> None:
+    heap, offsets = state.memory.heap, place.cells * size
+    if (stray := heap.unallocated(place.region, offsets, size * count)).any():
+        culprits = np.zeros(len(group.lanes), bool)
+        culprits[slice(None) if place.which is None else place.which] = stray
+        fault = heap.describe(place.region.address + int(offsets[stray][0]))
+        state.reporter.stop("out-of-bounds", group, f"{VERBS[kind]} {fault}", culprits)
 
 
 def _check_axes(state: State, group: Group, kind: AccessKind, element: Subscript) -> None:
@@ -222,7 +223,7 @@ def _check_axes(state: State, group: Group, kind: AccessKind, element: Subscript
         lane = np.flatnonzero(outside)[:1]
         spelled = f"{element.array}[{', '.join(str(pick(index, lane)[0]) for index in indices)}]"
         shape = tuple(":" if extent is None else int(pick(extent, lane)[0]) for extent in extents)
-        message = f"{VERBS[kind]} `{spelled}`, but `{element.array}` has {_extents(shape)}"
+        message = f"{VERBS[kind]} `{spelled}`, but `{element.array}` has {strays.extents(shape)}"
         state.reporter.stop("out-of-bounds", group, message, outside)
 
 

@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+import bisect
+from typing import NamedTuple
+
+import numpy as np
+
 from ptxlab.base.errors import BackendError
 from ptxlab.sim.lanes import BITS
 from ptxlab.sim.state.regions import Region, Space, View
@@ -9,40 +14,104 @@ from ptxlab.sim.state.regions import Region, Space, View
 HEAP_BYTES = 8 << 20  # as on a GPU whose limit has not been raised
 MAX_ALLOCATED = 256 << 20
 _FIRST_REGION_BYTES = 1 << 16
-_ALIGNMENT = 16
+_GRANULE = 16  # the alignment of allocations
+_LEAST_GAP, _GREATEST_GAP = 64, 4096  # after an allocation come as many unused bytes as it has, within these
+
+
+class Allocation(NamedTuple):
+    arena: int  # the number of its region
+    address: int
+    size: int
+    allocated: str  # "on line 3"
+    freed: str | None = None  # "thread 0 freed them on line 5"
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Allocation:
+        return self
+
+    @property
+    def name(self) -> str:
+        return f"the {self.size:,} byte{'s' * (self.size != 1)} that `malloc` gave {self.allocated}"
 
 
 class Heap:
-    """No address is given out twice: to the race check, its second owner would seem to clash with its first."""
+    """No address is given out twice, so a stale pointer never reaches a new owner's memory."""
 
     def __init__(self, space: Space) -> None:
         self._space = space
-        self._sizes: dict[int, int] = {}  # by address
+        self._allocations: list[Allocation] = []  # by address
+        self._arenas: list[Region] = []
+        self.usable: dict[Region, np.ndarray] = {}  # for each granule, how many of its first bytes are allocated
         self._in_use = self._reserved = 0
         self._next = self._end = 0
 
-    def allocate(self, wanted: int) -> int:
+    def allocate(self, size: int, place: str) -> int:
         """An address, or 0 if the heap is full."""
-        size = max(1, -(-wanted // _ALIGNMENT)) * _ALIGNMENT
-        if self._in_use + size > HEAP_BYTES:
+        rounded = _rounded(size)
+        if self._in_use + rounded > HEAP_BYTES:
             return 0
-        if self._next + size > self._end:
-            self._grow(max(size, self._reserved, _FIRST_REGION_BYTES))
-        address, self._next = self._next, self._next + size
-        self._sizes[address] = size
-        self._in_use += size
-        return address
+        stretch = rounded + min(max(rounded, _LEAST_GAP), _GREATEST_GAP)
+        if self._next + stretch > self._end:
+            self._grow(stretch)
+        allocation = Allocation(len(self._arenas) - 1, self._next, size, place)
+        self._allocations.append(allocation)
+        granules = self._granules(allocation)
+        granules[:], granules[-1] = _GRANULE, size + _GRANULE - rounded
+        self._next += stretch
+        self._in_use += rounded
+        return allocation.address
 
-    def release(self, address: int) -> bool:
-        """Whether the address was one to free."""
-        size = self._sizes.pop(address, 0)
-        self._in_use -= size
-        return bool(size) or not address
+    def release(self, address: int, by: str) -> str | None:
+        """What is wrong with freeing that address, if anything."""
+        if not address:
+            return None
+        number = self._last_from(address)
+        allocation = self._allocations[number] if number >= 0 else None
+        if allocation is None or address > allocation.address + allocation.size:
+            return f"frees {address:#x}, which `malloc` did not give"
+        if address != allocation.address:
+            return f"frees a pointer to byte {address - allocation.address:,} of {allocation.name}, not to their start"
+        if allocation.freed:
+            return f"frees {allocation.name} a second time: {allocation.freed}"
+        self._allocations[number] = allocation._replace(freed=by)
+        self._granules(allocation)[:] = 0
+        self._in_use -= _rounded(allocation.size)
+        return None
 
-    def _grow(self, size: int) -> None:
+    def unallocated(self, region: Region, offsets: np.ndarray, size: int) -> np.ndarray:
+        """Which accesses of `size` bytes are not wholly inside an allocation."""
+        usable, last = self.usable[region], offsets + (size - 1)
+        return (usable[offsets // _GRANULE] == 0) | (usable[last // _GRANULE] <= last % _GRANULE)
+
+    def describe(self, address: int) -> str:
+        """A stray address, in terms of the nearest allocation."""
+        number = self._last_from(address)
+        meant = min(
+            self._allocations[max(number, 0) : number + 2],
+            key=lambda each: max(each.address - address, address - each.address - each.size),
+        )
+        byte = f"byte {address - meant.address:,} of {meant.name}"
+        if meant.freed:
+            return f"{byte}, after `free`: {meant.freed}"
+        return f"past the end, from {byte}" if 0 <= address - meant.address < meant.size else byte
+
+    def _last_from(self, address: int) -> int:
+        return bisect.bisect_right(self._allocations, address, key=lambda each: each.address) - 1
+
+    def _granules(self, allocation: Allocation) -> np.ndarray:
+        region = self._arenas[allocation.arena]
+        first = (allocation.address - region.address) // _GRANULE
+        return self.usable[region][first : first + _rounded(allocation.size) // _GRANULE]
+
+    def _grow(self, least: int) -> None:
         if self._reserved >= MAX_ALLOCATED:
             raise BackendError(f"the simulator lets one launch `malloc` {MAX_ALLOCATED:,} bytes in all, freed or not")
-        size = min(size, max(MAX_ALLOCATED - self._reserved, HEAP_BYTES))
+        size = max(least, min(max(self._reserved, _FIRST_REGION_BYTES), MAX_ALLOCATED - self._reserved))
         region = self._space.add(Region.blank("global", size, [View("heap", BITS[1], (size,))]))
+        self._arenas.append(region)
+        self.usable[region] = np.zeros(size // _GRANULE, np.uint8)
         self._reserved += size
         self._next, self._end = region.address, region.address + size
+
+
+def _rounded(size: int) -> int:
+    return max(1, -(-size // _GRANULE)) * _GRANULE

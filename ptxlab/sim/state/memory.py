@@ -88,6 +88,7 @@ class Memory:
         region = Region(space, len(buffer.data), views, buffer.data, borrowed=True)
         if buffer.track_writes:
             region.track_writes()
+        region.declared = self._declared(variable) if variable else None
         return self.spaces[space].add(region, (variable and variable.align) or 1)
 
     def _add(self, space: str, variable: Variable) -> Region:
@@ -96,7 +97,18 @@ class Memory:
         if size > MAX_VARIABLE_BYTES:
             raise BackendError(f"`{variable.name}` has {size:,} bytes; the simulator takes {MAX_VARIABLE_BYTES:,}")
         region = Region.blank(space, size, [self._view(variable, size)], self._copies.get(space))
+        region.declared = self._declared(variable)
         return self.spaces[space].add(region, variable.align or 1)
+
+    def _declared(self, variable: Variable) -> tuple[str, int] | None:
+        if variable.space == "param":  # calls pass these in pieces of their own choosing
+            return None
+        alike = [variable]
+        if variable.space == "shared" and None in variable.shape:
+            alike += [
+                each for each in self._program.variables.values() if each.space == "shared" and None in each.shape
+            ]
+        return variable.name, max(each.align or TYPES[each.type].size * each.vector for each in alike)
 
     def _view(self, variable: Variable, size: int) -> View:
         known = self._arrays.get(variable.name) or ArrayInfo(variable.name, variable.type, None)

@@ -12,8 +12,13 @@ import numpy as np
 from ptxlab.ptx.layout import subscripts
 from ptxlab.sim.lanes import BITS
 
-# Where each state space appears among generic addresses. Addresses inside these spaces have 32 bits.
-WINDOWS = {"shared": 0x7F01 << 32, "local": 0x7F02 << 32, "const": 0x7F03 << 32, "param": 0x7F04 << 32}
+# Where each state space appears among generic addresses. Addresses inside these spaces have 32 bits. The bias keeps
+# the low half of a generic address from passing for one of them.
+WINDOW_BIAS = 1 << 31
+WINDOWS = {
+    space: window << 32 | WINDOW_BIAS
+    for space, window in {"shared": 0x7F01, "local": 0x7F02, "const": 0x7F03, "param": 0x7F04}.items()
+}
 _GAPS = {"global": 1 << 40, "shared": 1 << 18, "local": 1 << 12, "const": 1 << 18, "param": 1 << 16}
 _SPACE_OF_WINDOW = {start >> 32: space for space, start in WINDOWS.items()}
 _ALIGNMENT = 1024
@@ -67,6 +72,7 @@ class Region:
     address: int = 0  # in its own space
     borrowed: bool = False  # `data` is the caller's, to be copied before the first write
     written: np.ndarray | None = None  # a flag for each byte, if asked for
+    declared: tuple[str, int] | None = None  # a variable's symbol, and the alignment that it is sure to have
     _typed: dict[int, np.ndarray] = field(default_factory=dict)
 
     @classmethod

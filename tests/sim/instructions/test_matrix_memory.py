@@ -56,8 +56,8 @@ def test_every_wmma():
 
 def rows_kernel(instruction, barrier="bar.sync 0;"):
     """Each thread copies 16 bytes of `x` to `tile` and `%x`, runs the instruction, then copies both back."""
-    return f""".entry k(.param .u64 x, .param .u64 registers, .param .u64 rows) {{
-        .shared .align 16 .b8 tile[1024];
+    return f""".version 7.8 .target sm_90 .address_size 64
+    .entry k(.param .u64 x, .param .u64 registers, .param .u64 rows) {{ .shared .align 16 .b8 tile[1024];
         .reg .b32 %x<4>, %tid_x, %own, %row;
         .reg .b64 %data, %out, %rows;
         mov.u32 %tid_x, %tid.x;

@@ -39,5 +39,5 @@ def test_the_total_is_limited(monkeypatch):
 
 
 def test_freeing_twice_stops_the_launch():
-    with pytest.raises(ptxlab.LaunchError, match="already freed"):
+    with pytest.raises(ptxlab.LaunchError, match="a second time"):
         launch("call (%rd1), malloc, (4); call free, (%rd1); call free, (%rd1);", DECLARATIONS)

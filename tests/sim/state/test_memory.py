@@ -20,7 +20,7 @@ LANES = np.arange(32)
         ("ld.shared.u32 %r1, [a+16];", "out-of-bounds", "`a[4]`, but `a` has 4 elements", 32),
         ("ld.local.u32 %r1, [own+8];", "out-of-bounds", "`own[2]`", 32),
         ("ld.shared.u32 %r1, [dynamic];", "out-of-bounds", "no dynamic shared memory", 32),
-        ("mov.u64 %rd1, a; ld.u32 %r1, [%rd1];", "out-of-bounds", "or `cvta`", 32),
+        ("mov.u64 %rd1, a; ld.u32 %r1, [%rd1];", "out-of-bounds", "or `cvta.shared`", 32),
         ("mov.u64 %rd1, 0; ld.global.u32 %r1, [%rd1];", "out-of-bounds", "address 0x0, which is in no array", 32),
         ("cvta.const.u64 %rd1, table; st.u32 [%rd1], 1;", "out-of-bounds", "const memory does not allow", 32),
         ("ld.global.u32 %r1, [%out+2];", "misaligned", "4 bytes at byte 2 of `out_`", 32),
