@@ -117,3 +117,7 @@ class KernelInfo:
     captured: dict[str, object] = field(default_factory=dict)  # names taken from the notebook
     warnings: list[CompileWarning] = field(default_factory=list)
     covered: str | None = None  # the first array stored to at an index built from `tid` or `gid`
+
+    def __deepcopy__(self, memo: dict[int, object]) -> KernelInfo:
+        """It never changes once compiled, so the debugger's snapshots share it."""
+        return self

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Iterator
 from time import perf_counter
@@ -30,8 +31,8 @@ class Machine(State):
     def progress(self) -> float | None:
         return self.batch.first_block / self.layout.grid_size if self.batch.first_block else None
 
-    def run(self, until: int) -> bool:
-        """Runs until that many instructions have been issued in all, and says whether the launch goes on."""
+    def run(self, until: int, pause_at: float = math.inf) -> bool:
+        """Runs until that many instructions have been issued in all, or that time. Says whether the launch goes on."""
         with np.errstate(all="ignore"):
             for time in range(self.completed + 1, until + 1):
                 group = self.scheduler.select()
@@ -42,22 +43,25 @@ class Machine(State):
                 self.batch.time = time
                 self._issue(group)
                 self.completed = time
-        if not until % _STRIDE and self.scheduler.fruitless_wakes > _FRUITLESS_WAKES:
-            self._widen()
+                if not time % _STRIDE:
+                    if self.scheduler.fruitless_wakes > _FRUITLESS_WAKES:
+                        self._widen()
+                    if perf_counter() >= pause_at:
+                        break
         return True
 
     def slices(self, until: int = sys.maxsize, length: float = SLICE_SECONDS, timed: bool = True) -> Iterator[None]:
         """`run`, with a pause every `length` seconds. The pauses do not count against the launch's timeout."""
         timeout = self.layout.launch.timeout if timed else None
-        start = perf_counter()
-        while self.completed < until and self.run(min(until, self.completed + _STRIDE)):
-            if (spent := perf_counter() - start) >= length:
-                self.seconds += spent
-                if timeout is not None and self.seconds > timeout:
-                    self.time_out()
-                yield
-                start = perf_counter()
-        self.seconds += perf_counter() - start
+        while self.completed < until:
+            start = perf_counter()
+            goes_on = self.run(until, start + length)
+            self.seconds += perf_counter() - start
+            if not goes_on or self.completed == until:
+                return
+            if timeout is not None and self.seconds > timeout:
+                self.time_out()
+            yield
 
     def upcoming(self, next_batch: bool = True) -> Group | None:
         """The lanes that run next, at an instruction of the text. None once the launch, or else the batch, is over."""
