@@ -25,14 +25,30 @@ from ptxlab.ptx import header
 def lower(
     source: Source, arch: str | None, names: Mapping[str, object], consts: Mapping[str, object]
 ) -> tuple[str, KernelInfo]:
-    ctx = Lowering(
-        _target(arch),
-        source=source,
-        notebook=names,
-        builtins=BUILTINS,
-        instruction=instructions.find,
-        frame=InlineFrame(Usage([])),
-    )
+    def start() -> Lowering:
+        return Lowering(
+            _target(arch),
+            source=source,
+            notebook=names,
+            builtins=BUILTINS,
+            instruction=instructions.find,
+            frame=InlineFrame(Usage([])),
+        )
+
+    first = start()
+    try:
+        return _lower(first, arch, consts, joins_types=True)
+    except CompileError:
+        if not first.has_skipped:
+            raise
+    # With run-time conditions this would not compile, so there is no result to differ from: each choice may have
+    # the type of the operand that it takes, as in `y[i] = f16(v) if HALF else v`.
+    second = start()
+    second.warnings = dict.fromkeys(first.retyped)
+    return _lower(second, arch, consts, joins_types=False)
+
+
+def _lower(ctx: Lowering, arch: str | None, consts: Mapping[str, object], joins_types: bool) -> tuple[str, KernelInfo]:
     kernel = _top_level(ctx)
     symbols = Symbols()
     entry = symbols.claim(kernel.name)
@@ -41,6 +57,7 @@ def lower(
     ctx.kernel_names = {*kernel.usage.assignments, *(parameter.arg for parameter, _ in kernel.parameters)}
     with at(ctx, kernel.function):
         declared = parameters.bind(ctx, kernel.function, consts, symbols)
+        ctx.joins_types = joins_types  # not before: outside the body, no condition can wait for run time
         run(ctx, kernel.function.body)
         last = ctx.code[-1] if ctx.code else None
         if not (isinstance(last, IrOp) and last.mnemonic == "ret" and not last.guard):

@@ -140,9 +140,9 @@ def _cdiv(ctx: Lowering, a: Scalar, b: Scalar) -> Scalar:
 def _count_bits(ctx: Lowering, opcode: str, x: Scalar) -> Scalar:
     if arithmetic.is_float(x):
         raise CompileError(f"`{opcode}` counts the bits of an integer; for a float's, take `bitcast(u32, x)`")
-    x = arithmetic.widen(ctx, typed(x))
+    result_type, x = x.type and S32, arithmetic.widen(ctx, typed(x))
     width = rules.type_of(x).bits
     if isinstance(x, Const):
         bits = folding.to_bits(x)
-        return Const(bits.bit_count() if opcode == "popc" else width - bits.bit_length())
+        return Const(bits.bit_count() if opcode == "popc" else width - bits.bit_length(), result_type)
     return ctx.compute(f"{opcode}.b{width}", S32, x)

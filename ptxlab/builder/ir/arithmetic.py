@@ -82,7 +82,9 @@ def _shift(out: Emitter, symbol: str, a: Scalar, b: Scalar) -> Scalar:
     if isinstance(a, Const) and is_literal(a) and rules.literal_takes(a, rules.common_type(b), by_value=symbol == ">>"):
         type_ = rules.common_type(b)
     a = convert(out, a, type_)
-    amount = Const(min(b.value, type_.bits), U32) if isinstance(b, Const) else convert(out, b, U32)
+    amount = convert(out, b, U32) if b.type else b
+    if isinstance(amount, Const):
+        amount = Const(min(amount.value, type_.bits), U32)
     if isinstance(a, Const) and isinstance(amount, Const):
         return folding.binary(symbol, a, amount)
     return out.compute(f"shl.b{type_.bits}" if symbol == "<<" else f"shr.{type_}", type_, a, amount)

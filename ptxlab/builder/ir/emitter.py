@@ -166,7 +166,7 @@ class Emitter:
     guard: Test | None = None
     needs: int = LOWEST_TARGET
     _count: int = 0
-    _constructs: Counter[str] = field(default_factory=Counter)
+    constructs: Counter[str] = field(default_factory=Counter)
 
     def has(self, mnemonic: str) -> bool:
         """Whether the target has this instruction. With none given, that is the lowest that has the type."""
@@ -228,8 +228,8 @@ class Emitter:
 
     def construct(self, kind: str) -> str:
         """The stem of the labels of one `if`, loop or inlined call: `$if1`, `$for2`."""
-        self._constructs[kind] += 1
-        return f"${kind}{self._constructs[kind]}"
+        self.constructs[kind] += 1
+        return f"${kind}{self.constructs[kind]}"
 
     def label(self, label: IrLabel) -> None:
         self.code.append(label)

@@ -13,7 +13,7 @@ from ptxlab.builder.ir.coalescing import own, put, release
 from ptxlab.builder.ir.conversions import convert, truth
 from ptxlab.builder.ir.emitter import Code, IrLabel, IrOp, Test
 from ptxlab.builder.ir.values import PRED, Const, Reg, Scalar, Value, Want, scalar
-from ptxlab.builder.lower import variables
+from ptxlab.builder.lower import skipped, variables
 from ptxlab.builder.lower.context import Lowering
 from ptxlab.builder.lower.dispatch import at, evaluate, lowers, number
 from ptxlab.builder.syntax import usage
@@ -56,6 +56,7 @@ def _compare(ctx: Lowering, node: ast.Compare, operator: ast.cmpop, a: Value, b:
             found = arithmetic.binary(ctx, "|", found, equal) if position else equal
         return found if isinstance(operator, ast.In) else arithmetic.logical_not(ctx, found)
     if isinstance(a, Type) and isinstance(b, Type) and isinstance(operator, ast.Eq | ast.NotEq | ast.Is | ast.IsNot):
+        ctx.type_tests += 1
         return Const(int((a is b) == isinstance(operator, ast.Eq | ast.Is)), PRED)
     symbol = _RELATIONS.get(type(operator))
     if symbol is None:
@@ -172,26 +173,28 @@ def only_if(ctx: Lowering, condition: Test, skip: IrLabel) -> Iterator[None]:
 
 @lowers(ast.Compare)
 def _comparison(ctx: Lowering, node: ast.Compare, want: Want) -> Value:
-    return _short_circuit(ctx, _comparisons(ctx, node), decisive=False)
+    first, *links = _comparisons(ctx, node)
+    value = first()
+    for link in links:
+        condition = _as_test(ctx, value)
+        if condition is False:
+            break
+        value = link() if condition is True else _replace_where(ctx, condition, value, link, is_or=False)
+    return value
 
 
 @lowers(ast.BoolOp)
 def _boolean(ctx: Lowering, node: ast.BoolOp, want: Want) -> Value:
-    operands: list[Callable[[], Scalar]] = [partial(number, ctx, operand) for operand in node.values]
-    return _short_circuit(ctx, operands, decisive=isinstance(node.op, ast.Or))
-
-
-def _short_circuit(ctx: Lowering, operands: list[Callable[[], Scalar]], decisive: bool) -> Scalar:
     """As in Python, the result is the operand that settles it, or the last."""
-    value = operands[0]()
-    for operand in operands[1:]:
+    is_or = isinstance(node.op, ast.Or)
+    value = number(ctx, node.values[0])
+    for operand in node.values[1:]:
         condition = _as_test(ctx, value)
-        if condition is decisive:
-            break
         if isinstance(condition, bool):
-            value = operand()
+            pair = (value, skipped.skip(ctx, operand)) if condition is is_or else (number(ctx, operand), value)
+            value = scalar(skipped.joined(ctx, *pair))
         else:
-            value = _replace_where(ctx, ~condition if decisive else condition, value, operand, decisive)
+            value = _replace_where(ctx, ~condition if is_or else condition, value, partial(number, ctx, operand), is_or)
     return value
 
 
@@ -217,12 +220,15 @@ def _replace_where(ctx: Lowering, go_on: Test, left: Scalar, operand: Callable[[
 
 @lowers(ast.IfExp)
 def _choice(ctx: Lowering, node: ast.IfExp, want: Want) -> Value:
-    otherwise = IrLabel("")
+    otherwise, type_tests = IrLabel(""), ctx.type_tests
     condition = (
         jump(ctx, node.test, otherwise, False) if _is_chain(node.test) and not ctx.guard else test(ctx, node.test)
     )
     if isinstance(condition, bool):
-        return evaluate(ctx, node.body if condition else node.orelse, want)
+        taken, other = (node.body, node.orelse) if condition else (node.orelse, node.body)
+        if ctx.type_tests != type_tests:  # no type is compared at run time: this picks the code for one type
+            return evaluate(ctx, taken, want)
+        return skipped.joined(ctx, evaluate(ctx, taken, want), skipped.skip(ctx, other, want), want)
     guards = (ctx.within_guard(condition), ctx.within_guard(~condition)) if condition and ctx.guard else (None, None)
     arms: list[tuple[Code, Value]] = []
     for arm, guard in zip((node.body, node.orelse), guards, strict=True):

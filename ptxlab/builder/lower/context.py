@@ -110,6 +110,10 @@ class Lowering(Emitter):
     inlining: list[str] = field(default_factory=list)  # the kernel, then the helpers being inlined
     wants_constant: bool = False  # a local assigned once from a constant then reads as that constant
     branchless: bool = False  # `and` and `or` then short-circuit by predication
+    joins_types: bool = False  # whether an operand that a constant condition skips still counts for the type
+    has_skipped: bool = False  # whether that has come up
+    retyped: list[CompileWarning] = field(default_factory=list)  # where it changed a type
+    type_tests: int = 0  # comparisons of types so far
     node: object = None  # the one being lowered
     depth: int = 0
     steps: int = 0
