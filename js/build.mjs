@@ -5,7 +5,6 @@ await build({
   entryPoints: [
     { in: "src/index.ts", out: "card" },
     { in: "css/card.css", out: "card" },
-    { in: "css/saved.css", out: "saved" },
   ],
   outdir: "../ptxlab/notebook/static",
   bundle: true,

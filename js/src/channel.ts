@@ -7,7 +7,7 @@ export interface Model {
   get(name: string): string;
   on(event: string, callback: (message: Reply) => void, owner: object): void;
   off(event: null, callback: null, owner: object): void;
-  send(content: object, callbacks: object): void;
+  send(content: object, callbacks: object, buffers: ArrayBuffer[]): void;
   /** JupyterLab and Notebook 7 give the kernel; other front ends may not. */
   widget_manager: { get_model(id: string): Promise<Model>; kernel?: { interrupt(): void } };
 }
@@ -27,6 +27,10 @@ interface State {
 export interface Requests {
   run: [object, null];
   stop: [object, null];
+  ping: [object, null];
+  /** First alone, then with each piece as a buffer. The reply is where the next piece starts, if Python wants one. */
+  upload: [{ position: number; name: string; size: number; key: number; failure?: string }, number | null];
+  nextWrong: [{ name: string; row: number; column: number }, [number, number]];
   page: [{ name: string; row: number; column: number; radix: Radix }, Page];
   debugPage: Requests["page"];
   debug: [{ command: Command; rows: RowKind; array: string }, Moment];
@@ -65,6 +69,15 @@ export class Channel {
     return this.parsed.get(name)?.value as State[K];
   }
 
+  /** The number to show for a line of the source: the one in the editor's gutter. */
+  line(line: number): number {
+    return line + this.get("code").linesAbove.source;
+  }
+
+  ptxLine(line: number): number {
+    return line + this.get("code").linesAbove.ptx;
+  }
+
   /** Calls `listener` now, and after every change. */
   watch<K extends keyof State>(name: K, listener: (value: State[K]) => void): void {
     this.model.on(`change:${name}`, () => listener(this.get(name)), this);
@@ -72,7 +85,11 @@ export class Channel {
   }
 
   /** It has no time limit: Python may be busy with other cells, or replaying a long launch. */
-  request<K extends keyof Requests>(method: K, params: Requests[K][0]): Promise<Requests[K][1]> {
+  request<K extends keyof Requests>(
+    method: K,
+    params: Requests[K][0],
+    buffers: ArrayBuffer[] = [],
+  ): Promise<Requests[K][1]> {
     const id = `${this.prefix}-${this.sent++}`;
     return new Promise((resolve, reject) => {
       const settle = (reply: Reply) => {
@@ -82,7 +99,7 @@ export class Channel {
       };
       this.waiting.set(id, settle);
       try {
-        this.model.send({ id, method, params }, {});
+        this.model.send({ id, method, params }, {}, buffers);
       } catch {
         settle({ id, error: "Python has restarted or stopped. Run the cell again." });
       }

@@ -94,3 +94,21 @@ export function onKeys(element: HTMLElement, actions: Record<string, () => void>
     action();
   });
 }
+
+/** Calls `action` when a box is left with a new value, and at Enter, which JupyterLab would keep from the box. */
+export function onCommit(box: HTMLInputElement, action: () => void): void {
+  let entered: string | null = null;
+  box.addEventListener("change", () => {
+    if (box.value !== entered) action();
+    entered = null;
+  });
+  box.addEventListener("input", () => {
+    entered = null;
+  });
+  onKeys(box, {
+    Enter: () => {
+      action();
+      entered = box.value;
+    },
+  });
+}

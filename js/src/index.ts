@@ -1,15 +1,18 @@
+import { withCard } from "./card";
 import { Channel, type Model } from "./channel";
-import { button, put } from "./dom";
+import { button, h, put } from "./dom";
 import { keepKeysFromNotebook } from "./keys";
 import { Resources } from "./parts/resources";
 import { Tabs } from "./parts/tabs";
 import { resultsPane } from "./results/results";
+import { watchInputs } from "./stale";
 import { statusLine } from "./status";
 import { cudaTab } from "./tabs/cuda";
 import { DebugTab } from "./tabs/debug";
 import { ProfileTab } from "./tabs/profile";
 import { PtxTab } from "./tabs/ptx";
 import { sassTab } from "./tabs/sass";
+import { offerUploads } from "./upload";
 
 /** Draws all of the card but its inputs, which are ipywidgets beside `el` in the same grid. */
 async function render({ model, el }: { model: Model; el: HTMLElement }): Promise<() => void> {
@@ -20,8 +23,14 @@ async function render({ model, el }: { model: Model; el: HTMLElement }): Promise
   parts.tabs.bar.append(expandButton(parts.tabs.element));
   el.classList.add("ptx-view");
   el.classList.toggle("ptx-alone", isAlone);
-  put(el, statusLine(channel), parts.tabs.element, parts.results);
-  keepKeysFromNotebook(parts.tabs.element);
+  const stale = h("span", "ptx-stale-note", { role: "status" });
+  put(el, statusLine(channel, stale), parts.tabs.element, parts.results);
+  channel.watch("run", (run) => el.classList.toggle("ptx-ran-again", Boolean(run)));
+  withCard(parts.tabs.element, (card) => {
+    keepKeysFromNotebook(card);
+    offerUploads(card, channel);
+    watchInputs(card, channel, (reason) => el.classList.toggle("ptx-stale", put(stale, reason).hasChildNodes()));
+  });
   return () => channel.close();
 }
 

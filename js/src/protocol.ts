@@ -13,6 +13,8 @@ export interface Row {
   mnemonic?: string;
   /** The number of the source line that a heading shows. */
   source?: number | null;
+  /** That number as the editor shows it. */
+  tag?: number;
   /** Shown in the margin in place of `line`. */
   label?: string;
 }
@@ -41,6 +43,8 @@ export interface Code {
   declarations: Declaration[];
   /** The first and the last line of the kernel's instructions. */
   span: [number, number];
+  /** What the editor's gutter adds to a line's number: the magic's own line. PTX has it only if it is the source. */
+  linesAbove: { source: number; ptx: number };
   peak: number;
   archs: string[];
   arch: string;

@@ -2,7 +2,7 @@ import type { Channel } from "./channel";
 import { button, fact, h, put, span } from "./dom";
 
 /** The top line: what ran, where, and how it went; or how far a long run has got. */
-export function statusLine(channel: Channel): HTMLElement {
+export function statusLine(channel: Channel, staleNote: HTMLElement): HTMLElement {
   const name = span("ptx-name");
   const facts = h("span", "ptx-facts", { role: "status" });
   const bar = h("progress", "", { max: 1, "aria-label": "Progress of the run" });
@@ -10,7 +10,7 @@ export function statusLine(channel: Channel): HTMLElement {
   const action = button("", () =>
     channel.get("progress") ? channel.stop() : channel.request("run", {}).catch(() => {}),
   );
-  const element = h("header", "ptx-status", {}, name, facts, bar, action);
+  const element = h("header", "ptx-status", {}, name, facts, staleNote, bar, action);
 
   channel.watch("code", (code) => put(name, code.name));
   channel.watch("result", (result) => put(facts, ...result.facts.map(fact)));

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
@@ -11,20 +12,51 @@ Dim3 = tuple[int, int, int]
 Severity = Literal["error", "warning"]
 
 _EXCERPT_WIDTH = 160
+# "line 5", but not in quoted code, and not a line of something else: a header, or "line 2 of the template".
+_MENTION = re.compile(r"`[^`]*`|\(in [^()]*, line \d+\)|\b(?P<ptx>PTX )?line (?P<line>\d{1,9})\b(?! of )")
+
+
+class CellSource(str):
+    """A source that starts below the top of its cell. Whatever is printed with it numbers lines as the editor does."""
+
+    lines_above = 0
+    is_ptx = False
+
+
+def editor_line(source: str | None, line: int, is_ptx: bool = False) -> int:
+    """The number to show for a line of `source`, or of its PTX."""
+    return line + source.lines_above if isinstance(source, CellSource) and (source.is_ptx or not is_ptx) else line
+
+
+def with_editor_lines(message: str, source: str | None) -> str:
+    """`message`, with the lines that it mentions numbered as `editor_line` does."""
+
+    def shown(found: re.Match[str]) -> str:
+        if not found["line"]:
+            return found[0]
+        return f"{found['ptx'] or ''}line {editor_line(source, int(found['line']), bool(found['ptx']))}"
+
+    return _MENTION.sub(shown, message)
+
+
+def excerpt(source: str | None, line: int | None, column: int | None = None, digits: int = 0) -> list[str]:
+    """The line under its number, and a caret under `column`. Lines and columns count from 1."""
+    lines = source.split("\n") if source else []
+    if line is None or not 1 <= line <= len(lines):
+        return []
+    start = max(0, (column or 0) - _EXCERPT_WIDTH // 2) if len(lines[line - 1]) > _EXCERPT_WIDTH else 0
+    text = lines[line - 1][start : start + _EXCERPT_WIDTH].replace("\t", " ").rstrip()
+    number = str(editor_line(source, line)).rjust(digits)
+    return [f"{number} | {text}", *([f"{' ' * len(number)} | {' ' * (column - 1 - start)}^"] if column else [])]
 
 
 def render(label: str, message: str, source: str | None, line: int | None, column: int | None = None) -> str:
-    """`label: message`, then the line of `source`, with a caret under `column`. Lines and columns count from 1."""
-    text = f"{label}: {message}" if line is None else f"line {line}: {label}: {message}"
-    lines = source.split("\n") if source else []
-    if line is None or not 1 <= line <= len(lines):
-        return text
-    start = max(0, (column or 0) - _EXCERPT_WIDTH // 2) if len(lines[line - 1]) > _EXCERPT_WIDTH else 0
-    excerpt = lines[line - 1][start : start + _EXCERPT_WIDTH].replace("\t", " ").rstrip()
-    text += f"\n  {line} | {excerpt}"
-    if column:
-        text += f"\n  {' ' * len(str(line))} | {' ' * (column - 1 - start)}^"
-    return text
+    """`label: message`, then the excerpt."""
+    return _render(f"{label}: {with_editor_lines(message, source)}", source, line, excerpt(source, line, column))
+
+
+def _render(text: str, source: str | None, line: int | None, lines: list[str]) -> str:
+    return "\n  ".join([text if line is None else f"line {editor_line(source, line)}: {text}", *lines])
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
@@ -60,11 +92,22 @@ class Finding:
     time: int = field(default=0, repr=False, compare=False)  # the simulator's instruction count when it happened
 
     def render(self, source: str | None = None) -> str:
-        threads = f" ({self.count:,} threads)" if self.count > 1 else ""
-        return render(f"{self.severity} ({self.kind})", self.message + threads, source, self.line)
+        text, lines = shown_finding(self, source)
+        return _render(f"{self.severity} ({self.kind}): {text}", source, self.line, lines)
 
     def __str__(self) -> str:
         return self.render()
+
+
+def shown_finding(finding: Finding, source: str | None) -> tuple[str, list[str]]:
+    """Its message, and the excerpts of its own line and of those that it mentions, such as a race's other access."""
+    text = finding.message + (f" ({finding.count:,} threads)" if finding.count > 1 else "")
+    lines = {finding.line or 0}
+    if finding.kind != "assert":  # whose message is the kernel's own text
+        lines |= {int(found["line"]) for found in _MENTION.finditer(text) if found["line"] and not found["ptx"]}
+        text = with_editor_lines(text, source)
+    digits = len(str(editor_line(source, max(lines))))
+    return text, [row for line in sorted(lines) for row in excerpt(source, line, digits=digits)]
 
 
 class Error(Exception):

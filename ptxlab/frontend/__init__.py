@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ptxlab.base.errors import ArgumentError, CompileError
+from ptxlab.base.errors import ArgumentError, CellSource, CompileError
 from ptxlab.base.source import clean
 from ptxlab.frontend import plain
 from ptxlab.frontend.unit import Unit
@@ -25,6 +25,7 @@ class Request:
     cuda: bool = False
     folder: Path | None = None  # of the source's file, where its `#include` looks first
     options: tuple[str, ...] = ()  # nvcc's
+    lines_above: int = 0  # in the source's cell
 
     @property
     def instance(self) -> str | None:
@@ -37,19 +38,34 @@ def compile_request(request: Request) -> Unit:
     if request.arch is not None:
         _check_arch(request.arch)
     try:
-        if request.cuda:
-            from ptxlab.frontend import cuda  # with its reader of DWARF, which the other languages can do without
-
-            return cuda.read(source, request.arch, request.options, request.folder, request.instance)
-        _refuse_cuda(source)
-        if request.options:
-            raise ArgumentError(
-                f"`{request.options[0]}` is an option for CUDA C++; remove it, or add `--cuda` or `cuda=True`"
-            )
-        return plain.read(source, request.arch) if is_ptx(source) else _build(source, request)
+        unit = _compile(source, request)
     except CompileError as error:
-        error.source = source if error.source is None else error.source
+        if error.source in (None, source):  # and not PTX that was made from it
+            error.source = _in_cell(source, request)
         raise error.with_traceback(None) from None  # the compiler's own frames say nothing about the mistake
+    unit.info.source = _in_cell(unit.info.source, request)
+    return unit
+
+
+def _compile(source: str, request: Request) -> Unit:
+    if request.cuda:
+        from ptxlab.frontend import cuda  # with its reader of DWARF, which the other languages can do without
+
+        return cuda.read(source, request.arch, request.options, request.folder, request.instance)
+    _refuse_cuda(source)
+    if request.options:
+        raise ArgumentError(
+            f"`{request.options[0]}` is an option for CUDA C++; remove it, or add `--cuda` or `cuda=True`"
+        )
+    return plain.read(source, request.arch) if is_ptx(source) else _build(source, request)
+
+
+def _in_cell(source: str, request: Request) -> str:
+    if not request.lines_above:
+        return source
+    placed = CellSource(source)
+    placed.lines_above, placed.is_ptx = request.lines_above, not request.cuda and is_ptx(source)
+    return placed
 
 
 def _check_arch(arch: object) -> None:

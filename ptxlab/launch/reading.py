@@ -35,21 +35,32 @@ _PASTED = _FULL_WIDTH | str.maketrans("\u2212\u2013\u201c\u201d", '--""')
 _Rows = dict[int, list[str]]  # the cells of each line, by its number
 
 
-def read_values(data: str | bytes, dtype: DTypeLike) -> np.ndarray:
-    """An array of `dtype`: 1-D for a single row or column, 2-D for a table. A `.npy` file keeps its shape."""
+def read_values(data: str | bytes, dtype: DTypeLike, skipped: list[str] | None = None) -> np.ndarray:
+    """An array of `dtype`: 1-D for a single row or column, 2-D for a table. A `.npy` file keeps its shape.
+
+    Text is what someone typed, and bytes are a file. Only a file can have a header, which `skipped` is told about.
+    """
     wanted = np.dtype(dtype)
-    if not isinstance(data, str):
-        data = bytes(data)
-    values = _read_npy(data) if isinstance(data, bytes) and data.startswith(b"\x93NUMPY") else _read_text(data)
+    is_npy = isinstance(data, bytes) and data.startswith(b"\x93NUMPY")
+    if problem := size_problem(len(data), is_npy):
+        raise ArgumentError(problem)
+    values = (
+        _read_npy(data) if is_npy and isinstance(data, bytes) else _read_text(data, [] if skipped is None else skipped)
+    )
     name = next((type_.name for type_ in TYPES.values() if type_.kind in "pusf" and type_.dtype == wanted), None)
     if name is None:
         raise ArgumentError(f"values cannot be read as {wanted}; use a notebook variable")
     return cast_array(Param("values", "array", name), values)
 
 
+def size_problem(size: int, is_npy: bool) -> str | None:
+    if size <= (MAX_NPY_BYTES if is_npy else MAX_TEXT_BYTES):
+        return None
+    limits = f"text may be {MAX_TEXT_BYTES >> 20} MiB, and a .npy file {MAX_NPY_BYTES >> 20} MiB"
+    return f"this is {math.ceil(size / 2**20):,} MiB, but {limits}; load it into a notebook variable"
+
+
 def _read_npy(data: bytes) -> np.ndarray:
-    if len(data) > MAX_NPY_BYTES:
-        raise ArgumentError(f"a .npy file may be {MAX_NPY_BYTES >> 20} MiB; load it into a notebook variable")
     try:
         values: np.ndarray = np.load(io.BytesIO(data), allow_pickle=False)
     except Exception as error:  # NumPy parses the header as Python, which can fail in many ways
@@ -59,14 +70,16 @@ def _read_npy(data: bytes) -> np.ndarray:
     return values.astype(values.dtype.newbyteorder("="), order="C")
 
 
-def _read_text(data: str | bytes) -> list[int | float] | list[list[int | float]]:
-    if len(data) > MAX_TEXT_BYTES:
-        raise ArgumentError(f"text may be {MAX_TEXT_BYTES >> 20} MiB long; use a .npy file or a notebook variable")
+def _read_text(data: str | bytes, skipped: list[str]) -> list[int | float] | list[list[int | float]]:
     text = clean(data).translate(_PASTED)
     if "\0" in text or text.startswith("PK\x03\x04"):
         raise ArgumentError("this file is neither text nor .npy; save a spreadsheet as CSV, and an array with np.save")
     rows, separator = _rows(_unbracket(_COMMENT.sub("", text)))
-    rows = _without_header(rows)
+    if isinstance(data, bytes):
+        rows = _without_header(rows, skipped)
+    elif len(rows) > 1 and not any(map(_starts_as_number, first := rows[min(rows)])):
+        word = "".join(first[:1])[:40]
+        raise ArgumentError(f"line {min(rows)}: `{word}` is not a number; typed values have no header")
     if not rows:
         raise ArgumentError("there are no numbers here; type some, such as 1, 2, 3")
     decimal = _decimal_mark(rows, separator)
@@ -160,12 +173,13 @@ def _starts_as_number(cell: str) -> bool:
     return (bool(first) and _parse(first[0]) is not None) or bool(re.match(r"[-+]?\.?[0-9]", cell))
 
 
-def _without_header(rows: _Rows) -> _Rows:
+def _without_header(rows: _Rows, skipped: list[str]) -> _Rows:
     """Titles and column names are the leading rows that hold no number."""
     lines, table = list(rows), list(rows.values())
     start = next((n for n, cells in enumerate(table) if any(map(_starts_as_number, cells))), len(table))
     if len(table) > 1 and table[0] == ["", *map(str, range(max(1, len(table[0]) - 1)))]:
         start = 1  # the names that pandas gives to columns that have none
+    has_index = False
     if 0 < start < len(table):
         names, first = table[start - 1], table[start]
         has_digit = start > 1 and re.search(r"(?<!\w)[0-9]", names[0])
@@ -173,9 +187,14 @@ def _without_header(rows: _Rows) -> _Rows:
             start -= 1  # in a column, a spoilt first value looks like a header
         elif len(names) == 1 and len(first) == 2 and " " not in names[0]:
             raise _ambiguous(lines[start], ",".join(first))
-        elif not names[0] and all(cells[0] == str(index) for index, cells in enumerate(table[start:])):
-            return {line: rows[line][1:] for line in lines[start:]}  # the index that pandas writes
-    return {line: rows[line] for line in lines[start:]}
+        else:  # as pandas writes one
+            has_index = not names[0] and all(cells[0] == str(index) for index, cells in enumerate(table[start:]))
+    if start:
+        place = f"line {lines[0]}" if start == 1 else f"lines {lines[0]} to {lines[start - 1]}"
+        skipped.append(f"{place} (`{', '.join(table[start - 1])[:40]}`) as a header")
+    if has_index:
+        skipped.append("the first column as an index")
+    return {line: rows[line][has_index:] for line in lines[start:]}
 
 
 def _parse(cell: str) -> int | float | None:

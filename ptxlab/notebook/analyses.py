@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ptxlab.analysis.debugger.session import Session
 from ptxlab.analysis.profile import Counts, profile_steps
-from ptxlab.base.errors import Error, Finding, LaunchError
+from ptxlab.base.errors import Error, Finding, LaunchError, shown_finding, with_editor_lines
 from ptxlab.launch.plan import Launch, Steps
 from ptxlab.notebook.debugging import Debugging
 from ptxlab.notebook.profiling import describe_profile, describe_request
@@ -29,7 +29,7 @@ class Analyses:
         self._channel, self._shown = channel, shown
         self._debugging = Debugging(self._open_session)
         self._profile: Counts | None = None
-        channel.serve_in_slices("debug", self._debugging.answer)
+        channel.serve_in_slices("debug", self._answer_debug)
         channel.serve("debugPage", self._debugging.pages.page)
         channel.serve_in_slices("profile", self._describe_profile)
         channel.serve("profileRequest", self._describe_request)
@@ -56,13 +56,22 @@ class Analyses:
         yield from session.open(next((each.time for each in report.findings if each.kind == "timeout"), None))
         return session, report.findings
 
+    def _answer_debug(self, **request: Any) -> Steps[Json]:
+        moment: Json = yield from self._debugging.answer(**request)
+        source = (self._shown.launch if isinstance(self._shown, Session) else self._run()[1]).info.source
+        for holder, key in ((moment, "note"), (moment, "failure"), (moment.get("why") or {}, "summary")):
+            if holder.get(key):
+                holder[key] = with_editor_lines(holder[key], source)
+        return moment
+
     def _describe_profile(self) -> Steps[Json]:
         if isinstance(self._shown, Counts):
             self._profile = self._shown
         elif self._profile is None:
             report, launch, schedule = self._run()
             if isinstance(report.error, LaunchError):
-                raise Error(f"A profile needs a launch that ends, and this one stops: {report.findings[0].message}")
+                cause, _ = shown_finding(report.findings[0], launch.info.source)
+                raise Error(f"A profile needs a launch that ends, and this one stops: {cause}")
             self._profile = yield from profile_steps(launch, schedule)
         return describe_profile(self._profile)
 

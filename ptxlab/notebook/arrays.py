@@ -46,10 +46,21 @@ class ArrayPages:
         return [self._describe(matrix) for matrix in self._matrices.values()]
 
     def page(self, name: str, row: int, column: int, radix: str) -> dict[str, Any]:
+        matrix = self._matrix(name)
+        self._turned_to[name] = row, column, radix
+        return _page(matrix, row, column, radix)
+
+    def next_wrong(self, name: str, row: int, column: int) -> tuple[int, int]:
+        """The first wrong element after this one, starting again from the top after the last."""
+        marks = self._matrix(name).marks
+        columns = marks.shape[1]
+        start = row * columns + column + 1
+        return divmod((start + int(np.argmax(np.roll(marks.reshape(-1) & WRONG, -start)))) % marks.size, columns)
+
+    def _matrix(self, name: str) -> _Matrix:
         if name not in self._matrices:
             raise ArgumentError(f"the last run left no array `{name}`")
-        self._turned_to[name] = row, column, radix
-        return _page(self._matrices[name], row, column, radix)
+        return self._matrices[name]
 
     def _describe(self, matrix: _Matrix) -> dict[str, Any]:
         output = matrix.output

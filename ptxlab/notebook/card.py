@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Mapping
+from collections.abc import MutableMapping
 from typing import TYPE_CHECKING, Any
 
+from ptxlab.base.display import record_of
 from ptxlab.base.errors import Error
 from ptxlab.notebook import machine, saved
 from ptxlab.notebook.arrays import ArrayPages
 from ptxlab.notebook.code import code_text, cuda_listing, describe_code
-from ptxlab.notebook.result import describe_idle, describe_report
+from ptxlab.notebook.result import describe_idle, describe_report, fact, note_message
 from ptxlab.notebook.runner import Runner
+from ptxlab.runtime.kernel import Kernel
 from ptxlab.trials.report import Report, Setup
 from ptxlab.trials.trial import Trial
 
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
 class Card:
     """`code` and `result` are what it shows. It has no widgets until `open`, so a terminal never needs any."""
 
-    def __init__(self, trial: Trial, names: Mapping[str, Any]) -> None:
+    def __init__(self, trial: Trial, names: MutableMapping[str, Any]) -> None:
         self.trial = trial
         self.report: Report | None = None  # of the run that is shown
         self.code = describe_code(trial.kernel)
@@ -50,11 +52,16 @@ class Card:
         return self._runner.is_running
 
     def text(self) -> str:
-        outcome = self.report.text() if self.report else f"{self.trial.kernel.name} did not run"
+        state = "is running" if self.is_running else "did not run"
+        outcome = self.report.text() if self.report else f"{self.trial.kernel.name} {state}"
         return f"{code_text(self.code)}\n\n{outcome}"
 
     def begin(self, holds_cell: bool = True) -> None:
         self._holds_cell = holds_cell
+        if holds_cell:
+            self.result = describe_idle(
+                self.trial.kernel.info, "running", "If Stop does not answer, interrupt the kernel."
+            )
         self._runner.begin(self.trial.steps())
 
     def wait(self, seconds: float | None) -> None:
@@ -73,10 +80,6 @@ class Card:
         from ptxlab.notebook.kit import Kit
 
         kit = Kit()
-        if self.is_running:
-            self.result = describe_idle(
-                self.trial.kernel.info, "running", "If Stop does not answer, interrupt the kernel."
-            )
         progress = {"fraction": None, "holdsCell": True} if self.is_running else None
         view = {"tab": "debug" if self.trial.options.debug else "ptx", "isAlone": False}
         self.channel = Channel(kit.layout, code=self.code, result=self.result, progress=progress, view=view)
@@ -97,6 +100,9 @@ class Card:
     def _serve(self, channel: Channel) -> None:
         channel.serve("run", self._run_again)
         channel.serve("stop", self.stop)
+        channel.serve("ping", lambda: None)
+        channel.serve("upload", lambda **piece: self.inputs and self.inputs.upload(**piece))
+        channel.serve("nextWrong", self._arrays.next_wrong)
         channel.serve("page", self._arrays.page)
         channel.serve("cuda", lambda: cuda_listing(self.trial.kernel))
         slow = machine.has_threads()
@@ -117,6 +123,9 @@ class Card:
 
     def _rerun(self) -> None:
         if self.channel and self._described is not self.trial.kernel:
+            named = self._names.get(self._described.name)
+            if isinstance(named, Kernel) and record_of(named) is self._described:  # the name follows a `const`
+                self._names[self._described.name] = Kernel(self.trial.kernel)
             self._described, self.code = self.trial.kernel, describe_code(self.trial.kernel)
             self.channel.push(code=self.code)
         problem = self.inputs.problem() if self.inputs else None
@@ -141,7 +150,9 @@ class Card:
         )
 
     def _show_report(self, report: Report) -> None:
-        self._show(report, describe_report(report, self._arrays.describe(report.outputs)))
+        result = describe_report(report, self._arrays.describe(report.outputs))
+        result["messages"] += map(note_message, self.inputs.notes() if self.inputs else ())
+        self._show(report, result)
         if self.inputs:
             self.inputs.show(report.setup)
 
@@ -149,9 +160,14 @@ class Card:
         self.report, self.result, self._schedule = report, result, self.trial.options.schedule
         if self._analyses:
             self._analyses.forget()
+        run = next(self._runs)
         if self.channel:
-            self.channel.push(result=result, progress=None, run=next(self._runs))
+            self.channel.push(result=result, progress=None, run=run)
 
     def _show_progress(self, fraction: float | None) -> None:
-        if self.channel:
+        running = [fact("state", "running")]
+        if self.channel and self.result["facts"] != running:  # the last run's arrays stay, dimmed, but not its verdict
+            self.result = {**self.result, "facts": running, "placeholder": ""}
+            self.channel.push(result=self.result, progress={"fraction": fraction, "holdsCell": self._holds_cell})
+        elif self.channel:
             self.channel.push(progress={"fraction": fraction, "holdsCell": self._holds_cell})

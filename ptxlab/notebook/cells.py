@@ -12,6 +12,7 @@ class Closable(Protocol):
 
 
 _cards: dict[str, list[Closable]] = {}
+_running = ""  # the text of the cell, as its editor has it
 
 
 def watch(shell: Any) -> None:
@@ -28,7 +29,15 @@ def keep(shell: Any, name: str, card: Closable) -> None:
     _cards.setdefault(cell, []).append(card)
 
 
-def _before_cell(_info: object) -> None:
+def lines_above() -> int:
+    """Those of the running cell that come before the kernel: the magic's own, and blank ones that IPython drops."""
+    head, found, _ = _running.partition("%%ptxkernel")
+    return head.count("\n") + 1 if found else 1
+
+
+def _before_cell(info: Any) -> None:
+    global _running
+    _running = info.raw_cell or ""
     metadata = _request_metadata(get_ipython())
     for cell in (_cell_id(metadata), *metadata.get("deletedCells", ())):
         _close(cell)

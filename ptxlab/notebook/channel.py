@@ -73,7 +73,9 @@ class Channel:
         self.view.close()
         self.line.close()
 
-    def _receive(self, _widget: object, request: dict[str, Any], _buffers: object) -> None:
+    def _receive(self, _widget: object, request: dict[str, Any], buffers: list[memoryview]) -> None:
+        if buffers:
+            request["params"]["data"] = buffers[0]
         if request.get("method") in self._sliced:
             handler, runner = self._sliced[request["method"]]
             steps = self._answer_in_slices(handler, request)

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pygments.lexer import Lexer
 
 from ptxlab import builder, toolchain
+from ptxlab.base.errors import editor_line
 from ptxlab.base.info import KernelInfo
 from ptxlab.launch.plan import Launch
 from ptxlab.notebook.highlight import PLAIN, highlight, text_of
@@ -31,18 +32,22 @@ def describe_code(kernel: CompiledKernel | Launch) -> Json:
         for statement in walk(function.body or []):
             if isinstance(statement, Instruction):
                 instructions.setdefault(statement.line, statement)
-    header = _added_header(kernel)
-    lines = highlight(kernel.ptx[len(header) :], _ptx_lexer(), {_as_written(name) for name in body.registers})
+    source = kernel.info.source
+    # Plain PTX is shown as it was written: in `kernel.ptx`, for ptxas, its comments have lost all but ASCII.
+    written = source if kernel.info.language == "ptx" else kernel.ptx
+    header = kernel.ptx[: len(kernel.ptx) - len(written)]  # an added one shares line 1, but gets a row of its own
+    lines = highlight(written, _ptx_lexer(), {_as_written(name) for name in body.registers})
     above = [{"line": None, "tokens": highlight(header, _ptx_lexer())[0]}] if header else []
     own_lines = [instruction.line for instruction in body.instructions] or [_entry(kernel).line]
     archs = _architectures(kernel.module.target)
     return {
         "name": kernel.info.name,
-        "text": kernel.ptx,
+        "text": header + written,
         "rows": above + _rows(lines, instructions, kernel.info),
         "help": {name: table.explain(each) for name, each in {i.mnemonic: i for i in instructions.values()}.items()},
         "declarations": _declarations(kernel, body, live.ranges),
         "span": [own_lines[0], own_lines[-1]],
+        "linesAbove": {"source": editor_line(source, 0), "ptx": editor_line(source, 0, is_ptx=True)},
         "peak": live.peak,
         "archs": archs,
         "arch": archs[0],
@@ -64,14 +69,14 @@ def code_text(code: Json) -> str:
     for declaration in code["declarations"]:
         lines.append(text_of(declaration["tokens"]))
         for each in declaration["registers"]:
-            lines.append(f"  {each['name']:7} {each['type']:5} {each['variable']:12} {live_range(each)}")
+            lines.append(f"  {each['name']:7} {each['type']:5} {each['variable']:12} {live_range(each, code)}")
     return "\n".join(lines)
 
 
-def live_range(register: Json) -> str:
+def live_range(register: Json, code: Json) -> str:
     if not register["live"]:
         return "unused"
-    first, last = register["live"][0][0], register["live"][-1][1]
+    first, last = (line + code["linesAbove"]["ptx"] for line in (register["live"][0][0], register["live"][-1][1]))
     return f"line {first}" if first == last else f"lines {first}-{last}"
 
 
@@ -84,11 +89,6 @@ def _entry(kernel: CompiledKernel | Launch) -> Function:
     return kernel.module.functions[kernel.info.entry]
 
 
-def _added_header(kernel: CompiledKernel | Launch) -> str:
-    """It shares line 1 with what was written there, so that lines keep their numbers, but it gets a row of its own."""
-    return kernel.ptx.removesuffix(kernel.info.source) if kernel.ptx.endswith(kernel.info.source) else ""
-
-
 def _rows(lines: list[list[str]], instructions: dict[int, Instruction], info: KernelInfo) -> list[Json]:
     """The builder writes each source line into the PTX as a comment. Those of CUDA C++ replace its `.loc`s."""
     source = info.source.split("\n")
@@ -97,6 +97,8 @@ def _rows(lines: list[list[str]], instructions: dict[int, Instruction], info: Ke
     heading: Json = {}
     for line, tokens in enumerate(lines, 1):
         row: Json = {"line": line, "tokens": tokens}
+        if info.language == "ptx":
+            row["label"] = str(editor_line(info.source, line))
         if line in instructions:
             row["mnemonic"] = instructions[line].mnemonic
             origin = info.source_lines.get(line)
@@ -104,7 +106,10 @@ def _rows(lines: list[list[str]], instructions: dict[int, Instruction], info: Ke
                 indent = tokens[0] if tokens[0].isspace() else PLAIN
                 heading = {"line": None, "tokens": [indent, f"c// {source[origin - 1].strip()}"], "heading": True}
                 rows.append(heading)
-            heading.setdefault("source", origin)
+            if origin and "source" not in heading:
+                heading.update(source=origin, tag=editor_line(info.source, origin))
+                if info.language == "builder" and "tokens" in heading:
+                    heading["tokens"][-1] = _unescaped(heading["tokens"][-1], source[origin - 1].strip())
             latest = origin
         elif info.language == "cuda" and text_of(tokens).split()[:1] == [".loc"]:
             continue
@@ -114,6 +119,11 @@ def _rows(lines: list[list[str]], instructions: dict[int, Instruction], info: Ke
                 rows.pop()
         rows.append(row)
     return rows
+
+
+def _unescaped(comment: str, line: str) -> str:
+    """The builder's comments are ASCII, for ptxas."""
+    return comment.replace(line.encode("ascii", "backslashreplace").decode(), line)
 
 
 def _declarations(

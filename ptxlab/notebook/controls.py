@@ -18,6 +18,7 @@ from ptxlab.launch.expressions import evaluate
 from ptxlab.launch.inputs import FILLS, Fill, Recipe
 from ptxlab.launch.reading import read_values
 from ptxlab.notebook.kit import Kit
+from ptxlab.notebook.uploads import Upload
 from ptxlab.ptx.types import TYPES, Type
 
 _TYPE_CHOICES = ("f16", "bf16", "f32", "f64", "s8", "s16", "s32", "s64", "u8", "u16", "u32", "u64")
@@ -38,6 +39,7 @@ class Control:
     def __init__(self, param: Param, kit: Kit, names: Mapping[str, Any], changed: Callable[[Control], None]) -> None:
         self.param = param
         self.widgets: list[Any] = []
+        self.note = ""  # about the value, for the card to show beside the result
         self._kit = kit
         self._names = names
         self._changed = changed
@@ -124,7 +126,11 @@ class NumberControl(Control):
         if low <= value <= high and not is_too_coarse:
             self._set_quietly(self._slider, value=round(Fraction(value) / self._step))
         else:
-            self._set_quietly(self._slider, **self._fit_notches(value))
+            # In steps, since the page may take the value before the ends, cut it to the old ones and send that back.
+            slider, fitted = self._slider, self._fit_notches(value)
+            self._set_quietly(slider, min=min(slider.min, fitted["min"]), max=max(slider.max, fitted["max"]))
+            self._set_quietly(slider, value=fitted["value"])
+            self._set_quietly(slider, **fitted)
         self._set_quietly(self._box, value=value)
 
     def _fit_notches(self, value: float) -> dict[str, int]:
@@ -189,8 +195,8 @@ class ExpressionControl(Control):
 class ArrayControl(Control):
     """A choice of where the elements come from, and the one widget that the choice needs."""
 
-    def build(self, array: np.ndarray | None, origin: str) -> Control:
-        self._array = array
+    def build(self, array: np.ndarray | None, origin: str, position: int) -> Control:
+        self._array, self._position = array, position
         self._first = _GIVEN.get(origin) or Recipe().fill(self.param).kind
         options = list(
             dict.fromkeys([*([self._first] if origin in _GIVEN else []), *FILLS, _TYPED, _VARIABLE, _UPLOAD])
@@ -199,6 +205,7 @@ class ArrayControl(Control):
             ipywidgets.Dropdown, "ptx-param ptx-lead", self._offer, options=options, value=self._first
         )
         self._taken: object = None
+        self._upload: Upload | None = None
         self._offer(self._first)
         return self
 
@@ -211,35 +218,67 @@ class ArrayControl(Control):
 
     def value(self) -> Any:
         source, name = self._source.value, self.param.name
+        self.note = ""
+        if source == _UPLOAD:
+            return self._uploaded()
         detail: Any = self.widgets[1].value if len(self.widgets) > 1 else 0
         if source == self._first and not detail:
             return None
         if source in FILLS:
             return Fill(source, detail)
-        if source == _UPLOAD:
-            if not detail:
-                raise Incomplete(f"Choose a `.npy` or CSV file for `{name}`.")
-            file = next(iter(detail.values() if isinstance(detail, dict) else detail))  # a dict in ipywidgets 7
-            return self._read(bytes(file["content"]))
         if not detail.strip():
             raise Incomplete(f"Type {'the values of' if source == _TYPED else 'the name of an array for'} `{name}`.")
         if source == _TYPED:
-            return self._read(detail)
+            return self._read(detail, f"values for `{name}`")
         self._taken = evaluate(detail.strip(), f"`{name}`", self._names)
         if self._taken is None:
             raise ArgumentError(f"`{name}` needs an array, and `{detail.strip()}` is None")
         return self._taken
 
-    def _read(self, data: str | bytes) -> np.ndarray:
+    def receive(
+        self, key: float, name: str, size: int, data: memoryview | None = None, failure: str | None = None
+    ) -> int | None:
+        """A file's name and size, and then each piece of it. The result is where the next piece should start."""
+        if self._source.value != _UPLOAD:
+            return None
+        is_new = data is None and failure is None
+        if is_new:
+            self._upload = Upload(key, name, size)
+            self.widgets[1].description = f"File for {self.param.name}: {name}"
+        upload = self._upload
+        if upload is None or upload.key != key:
+            return None
+        if not is_new:
+            upload.add(data, failure)
+        if is_new or not upload.is_waiting:
+            self._changed(self)
+        return len(upload.data) if upload.is_waiting else None
+
+    def _uploaded(self) -> np.ndarray:
+        upload, name = self._upload, self.param.name
+        if upload is None:
+            raise Incomplete(f"Choose a `.npy` or CSV file for `{name}`.")
+        if upload.is_waiting:
+            raise Incomplete(f"Uploading `{upload.name}` for `{name}`\u2026")
+        what = f"`{upload.name}`, for `{name}`"
+        if upload.failure:
+            raise ArgumentError(f"{what}: {upload.failure}")
+        return self._read(bytes(upload.data), what)
+
+    def _read(self, data: str | bytes, what: str) -> np.ndarray:
         known = TYPES[self.param.type].dtype if self.param.type else np.float32
+        skipped: list[str] = []
         try:
-            return read_values(data, known if self._array is None else self._array.dtype)
+            values = read_values(data, known if self._array is None else self._array.dtype, skipped)
         except ArgumentError as error:
-            raise ArgumentError(f"values for `{self.param.name}`: {error}") from None
+            raise ArgumentError(f"{what}: {error}") from None
+        self.note = f"{what}: skipped {' and '.join(skipped)}." if skipped else ""
+        return values
 
     def _offer(self, source: str) -> None:
         while len(self.widgets) > 1:
             self.widgets.pop().close()
+        self._upload = None
         name, wide = self.param.name, "ptx-beside ptx-wide"
         if source == "random":
             self._add(ipywidgets.BoundedIntText, "ptx-seed", description="seed", max=2**31 - 1)
@@ -252,7 +291,8 @@ class ArrayControl(Control):
             hint = "a name, or an expression"
             self._add(ipywidgets.Combobox, wide, options=self._array_names(), placeholder=hint, continuous_update=False)
         elif source == _UPLOAD:
-            self._add(ipywidgets.FileUpload, "ptx-wide", description=f"File for {name}", accept=".npy,.csv,.tsv,.txt")
+            classes = f"ptx-wide ptx-upload ptx-upload-{self._position}"
+            self.widgets.append(self._kit.make(ipywidgets.Button, classes, description=f"File for {name}"))
 
     def _as_text(self) -> str:
         """The present values, as a start for editing."""

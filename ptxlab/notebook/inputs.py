@@ -61,6 +61,14 @@ class Inputs:
                 control.show(setup.values[name])
         self.box.children = self._children()
 
+    def notes(self) -> list[str]:
+        """What was left out of the files that were read."""
+        return [control.note for control in self.controls.values() if control.note]
+
+    def upload(self, position: int, **piece: Any) -> int | None:
+        control = self.controls.get(self._trial.inputs[position].name)
+        return control.receive(**piece) if isinstance(control, ArrayControl) else None
+
     def read_notebook_again(self) -> None:
         for control in self.controls.values():
             if control.is_stale():
@@ -87,7 +95,7 @@ class Inputs:
         value = param.value if param.kind == "const" else setup.values[param.name] if setup else None
         if isinstance(value, np.ndarray) or (value is None and param.kind == "array"):
             origin = setup.origins[param.name] if setup else "--args" if self._trial.options.args else ""
-            return ArrayControl(*parts).build(value, origin)
+            return ArrayControl(*parts).build(value, origin, self._trial.inputs.index(param))
         if value is None or param.kind == "bytes":
             return None
         if isinstance(value, Type | bool | np.bool_):

@@ -11,11 +11,13 @@ from IPython.display import display
 from ptxlab.base.errors import ArgumentError, Error
 from ptxlab.notebook import cells, saved
 from ptxlab.notebook.card import Card
+from ptxlab.notebook.result import fact
 from ptxlab.runtime.compiled import CompiledKernel
 from ptxlab.runtime.kernel import Kernel
 from ptxlab.trials.options import Options, flags_help, parse_flags
 from ptxlab.trials.report import Report
 from ptxlab.trials.trial import Trial, compile_cell
+from ptxlab.trials.uncompiled import stand_in
 
 # A run that ends this soon is shown once, finished; a longer one is shown at once, with its progress.
 _BLINK_SECONDS = 0.25
@@ -44,8 +46,9 @@ def run_cell(shell: Any, line: str, cell: str | None) -> None:
         if cell is None:
             raise ArgumentError("start the cell with `%%ptxkernel` (two percent signs), and write the kernel below it")
         options = parse_flags(line)
-        kernel = compile_cell(cell, options, shell.user_ns)
+        kernel = compile_cell(cell, options, shell.user_ns, lines_above=cells.lines_above())
     except Error as error:
+        stand_in(shell.user_ns, cell or "", options.entry, error)
         if not options.allow_errors:
             _fail(error, str(error))
         display(saved.error_bundle(error), raw=True)
@@ -91,11 +94,15 @@ def _present(shell: Any, trial: Trial) -> Report | None:
 
 
 def _display(card: Card, is_live: bool, updatable: bool) -> Any:
-    """Two outputs, because one that holds both a widget and HTML shows only an error once the kernel is gone."""
-    bundle = saved.bundle(card.code, card.result, card.text(), card.twin if is_live else "")
+    """Apart, because an output that holds both a widget and HTML shows only an error once the kernel is gone."""
+    result = card.result
+    if card.is_running:  # this is what a reloaded page shows while the cell keeps Python busy
+        result = {**result, "facts": [fact("state", "running when this was saved")]}
+    bundle = saved.bundle(card.code, result, card.text(), card.twin if is_live else "")
     handle = display(bundle, raw=True, display_id=updatable or None)
     if is_live:
         display(card.open(), raw=True)
+        display(saved.switch(card.twin), raw=True)
     return handle
 
 

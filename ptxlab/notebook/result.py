@@ -6,7 +6,16 @@ import math
 from typing import Any, Literal
 
 from ptxlab import gpu
-from ptxlab.base.errors import CompileError, Error, Finding, LaunchError, render
+from ptxlab.base.errors import (
+    CompileError,
+    CompileWarning,
+    Error,
+    Finding,
+    LaunchError,
+    excerpt,
+    shown_finding,
+    with_editor_lines,
+)
 from ptxlab.base.info import KernelInfo
 from ptxlab.launch.result import BACKEND_NAMES, Execution
 from ptxlab.launch.shape import LaunchShape
@@ -63,8 +72,12 @@ def describe_report(report: Report, outputs: list[Json]) -> Json:
 
 def error_message(error: Error | None) -> Json:
     if isinstance(error, CompileError):
-        return _message("bad", "error", error.message, _excerpt(error.source, error.line, error.column))
+        return _diagnostic("bad", "error", error, error.source)
     return _message("bad", "error", str(error))
+
+
+def note_message(text: str) -> Json:
+    return _message("plain", "note", text)
 
 
 def _result(facts: list[Json], messages: list[Json], notes: list[str], stdout: str = "", placeholder: str = "") -> Json:
@@ -126,17 +139,11 @@ def _tone(finding: Finding) -> Tone:
 
 
 def _findings(findings: list[Finding], info: KernelInfo) -> list[Json]:
-    return [
-        _message(
-            _tone(finding),
-            finding.kind,
-            finding.message + (f" ({finding.count:,} threads)" if finding.count > 1 else ""),
-            _excerpt(info.source, finding.line),
-            finding.ptx_line,
-            index,
-        )
-        for index, finding in enumerate(findings)
-    ]
+    messages = []
+    for index, finding in enumerate(findings):
+        text, lines = shown_finding(finding, info.source)
+        messages.append(_message(_tone(finding), finding.kind, text, "\n".join(lines), finding.ptx_line, index))
+    return messages
 
 
 def _difference(run: Execution) -> list[Json]:
@@ -144,7 +151,7 @@ def _difference(run: Execution) -> list[Json]:
 
 
 def _warnings(info: KernelInfo) -> list[Json]:
-    return [_message("warn", "warning", w.message, _excerpt(info.source, w.line, w.column)) for w in info.warnings]
+    return [_diagnostic("warn", "warning", warning, info.source) for warning in info.warnings]
 
 
 def _message(
@@ -153,9 +160,9 @@ def _message(
     return {"tone": tone, "label": label, "text": text, "excerpt": excerpt, "ptxLine": ptx_line, "finding": finding}
 
 
-def _excerpt(source: str | None, line: int | None, column: int | None = None) -> str:
-    """The line and its caret, as every other diagnostic prints them."""
-    return "\n".join(text[2:] for text in render("", "", source, line, column).split("\n")[1:])
+def _diagnostic(tone: Tone, label: str, shown: CompileError | CompileWarning, source: str | None) -> Json:
+    lines = excerpt(source, shown.line, shown.column)
+    return _message(tone, label, with_editor_lines(shown.message, source), "\n".join(lines))
 
 
 def _run_notes(run: Execution) -> list[str]:

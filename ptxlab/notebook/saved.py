@@ -1,15 +1,16 @@
 """The card as plain HTML, for a notebook that is exported, reopened without its kernel, or untrusted.
 
-An untrusted notebook loses the style sheet, so the layout is inline, in colours that read on light and on dark.
+Its styles are inline, in colours that read on light and on dark, since an untrusted notebook loses style sheets.
+A sanitised export loses those too, and prints as text every tag but a few: there is no `style`, `th` or `br`.
+What is left there is laid out by classes of JupyterLab's own.
 """
 
 from __future__ import annotations
 
-import functools
+import json
 import re
 import secrets
 from html import escape
-from importlib import resources
 
 from ptxlab.base.errors import Error
 from ptxlab.launch.result import Execution
@@ -29,7 +30,10 @@ _TONES = {
     "plain": ("", ""),
 }
 _PADDED = "padding:8px 12px"
-_RULE = f"1px solid {_GREY}"
+_RULE = "1px solid rgba(125,133,144,0.4)"
+_TINT = "background-color:rgba(125,133,144,0.1)"
+_PLAIN_CODE = "margin:0;padding:0;background-color:transparent"
+_SCROLLING, _SCROLLED = "jp-CodeCell jp-mod-outputsScrolled", "jp-Cell-outputArea"
 
 
 def new_twin() -> str:
@@ -53,7 +57,7 @@ def bundle_of(shown: CompiledKernel | Execution) -> Json:
 def framed(name: str, state: str, html: str, text: str, twin: str) -> Json:
     """Any HTML, under a status line."""
     status = _status(name, {"facts": [{"tone": "plain", "text": state}]})
-    return _bundle([status, f'<div style="{_PADDED}">{html}</div>'], text, twin)
+    return _bundle([status, _scrolling(html)], text, twin)
 
 
 def error_bundle(error: Error) -> Json:
@@ -63,15 +67,49 @@ def error_bundle(error: Error) -> Json:
 def _bundle(parts: list[str], text: str, twin: str = "") -> Json:
     # MathJax would take the `$` of two labels for a formula.
     classes = "ptx-saved tex2jax_ignore mathjax_ignore" + (f" ptx-twin {twin}" if twin else "")
-    # For front ends whose outputs the style sheet does not know. In JupyterLab it would hide a copied notebook's too.
-    give_way = f"body:has(.ptx-card.{twin}) .ptx-saved.{twin}:not(.jp-OutputArea *){{display:none}}" if twin else ""
-    html = f'<style>{_style_sheet()}{give_way}</style><div class="{classes}">{"".join(parts)}</div>'
-    return {"text/html": html, "text/plain": text}
+    style = f"border:{_RULE};border-radius:8px;font-size:13px"
+    return {"text/html": f'<div class="{classes}" style="{style}">{"".join(parts)}</div>', "text/plain": text}
 
 
-@functools.cache
-def _style_sheet() -> str:
-    return (resources.files(__package__) / "static/saved.css").read_text("utf-8").strip()
+def switch(twin: str) -> Json:
+    """An output that shows nothing, to follow a live card. It hides the card if it is dead, and otherwise its twin."""
+    output = ".jp-OutputArea-child"
+    hidden = (
+        f"{output}:has(.ptx-saved.{twin})+{output}:not(:has(.ptx-card))",
+        f"{output}:has(style.{twin})",
+        # For other front ends. In JupyterLab, where card.css does this, it would hide a copied notebook's twin too.
+        f"body:has(.ptx-card.{twin}) .ptx-saved.{twin}:not(.jp-OutputArea *)",
+    )
+    style = json.dumps({"className": twin, "textContent": ",".join(hidden) + "{display:none!important}"})
+    # A script, because a sanitised export leaves scripts out, but would print a style sheet as text.
+    home = '(typeof element === "undefined" ? document.head : element)'
+    script = f'{home}.append(Object.assign(document.createElement("style"), {style}));'
+    return {"application/javascript": script, "text/plain": ""}
+
+
+def table(head: list[str], rows: list[list[str]], text_columns: tuple[int, ...] = ()) -> str:
+    """The cells are HTML. The first row and the first column are headings."""
+
+    def line(cells: list[str]) -> str:
+        sides = ("left" if column in text_columns else "right" for column in range(len(cells)))
+        cell = '<td style="padding:2px 8px;white-space:nowrap;text-align:{}">{}</td>'
+        return f"<tr>{''.join(cell.format(*pair) for pair in zip(sides, cells, strict=True))}</tr>"
+
+    lines = [[f"<b>{cell}</b>" for cell in head], *([f"<b>{label}</b>", *cells] for label, *cells in rows)]
+    style = "margin:0;font-family:monospace;font-size:13px"
+    return f'<table style="{style}">{"".join(map(line, lines))}</table>'
+
+
+def _scrolling(html: str, classes: str = "", style: str = "") -> str:
+    inside = f"margin:0;max-height:420px;overflow:auto;resize:none;box-sizing:border-box;{_PADDED}"
+    pane = f'<div class="{_SCROLLED}" tabindex="0" style="{inside}">{html}</div>'
+    return f'<div class="{classes} {_SCROLLING}" style="min-width:0;{style}">{pane}</div>'
+
+
+def _pre(html: str, style: str = "") -> str:
+    """Without the `code`, an export would set it in a proportional font."""
+    plain = f"{_PLAIN_CODE};white-space:pre"
+    return f'<pre style="{plain};{style}"><code style="{plain}">{html}</code></pre>'
 
 
 def _toned(classes: str, tone: str, text: str) -> str:
@@ -81,12 +119,12 @@ def _toned(classes: str, tone: str, text: str) -> str:
 
 
 def _prose(text: str) -> str:
-    return re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text))
+    return re.sub(r"`([^`]+)`", rf'<code style="{_PLAIN_CODE}">\1</code>', escape(text))
 
 
 def _status(name: str, result: Json) -> str:
-    facts = " ".join(_toned("ptx-fact", fact["tone"], fact["text"]) for fact in result["facts"])
-    style = "display:flex;flex-wrap:wrap;align-items:baseline;gap:2px 14px"
+    facts = " ".join("\u00b7 " + _toned("ptx-fact", fact["tone"], fact["text"]) for fact in result["facts"])
+    style = f"display:block;{_PADDED};{_TINT};border-bottom:{_RULE}"
     return f'<div class="ptx-status" style="{style}"><b class="ptx-name">{escape(name)}</b> {facts}</div>'
 
 
@@ -102,30 +140,27 @@ def _token(kind: str, html: str) -> str:
 
 
 def _code(code: Json) -> str:
-    digits = len(str(code["rows"][-1]["line"]))
+    numbers = [row.get("label") or row["line"] or "" for row in code["rows"]]
+    digits = len(str(numbers[-1]))
     lines = []
     for index, row in enumerate(code["rows"]):
-        number, text = f"{row['line'] or '':>{digits}}  ", escape(text_of(row["tokens"]), quote=False)
+        number, text = f"{numbers[index]:>{digits}}  ", escape(text_of(row["tokens"]), quote=False)
         if index >= _HIGHLIGHTED_ROWS:
             lines.append(number + text)
         elif row.get("heading"):
-            source = _token("c", f"  (line {row['source']})") if row.get("source") else ""
+            source = _token("c", f"  (line {row['tag']})") if row.get("tag") else ""
             lines.append(f'<span class="ptx-heading">{_token("c", number)}<b>{text}</b>{source}</span>')
         else:
             lines.append(_token("c", number) + _tokens(row["tokens"]))
-    listing = "\n".join(lines)
-    pane = f"min-width:0;max-height:420px;overflow:auto;{_PADDED}"
     peak = _token("c", f"at most {code['peak']:,} live at once")
-    return (
-        '<div style="display:flex;flex-wrap:wrap">'
-        f'<div class="ptx-saved-ptx" tabindex="0" style="flex:7 1 380px;{pane}">'
-        f'<pre style="white-space:pre">{listing}</pre></div>'
-        f'<div class="ptx-saved-registers ptx-rule" tabindex="0" style="flex:4 1 220px;border-left:{_RULE};{pane}">'
-        f'<b>Registers</b> {peak}<pre style="white-space:pre">{_registers(code["declarations"])}</pre></div></div>'
-    )
+    listing = _scrolling(_pre("\n".join(lines)), "ptx-saved-ptx", "flex:7 1 380px")
+    registers = f"<b>Registers</b> {peak}{_pre(_registers(code))}"
+    registers = _scrolling(registers, "ptx-saved-registers", f"flex:4 1 220px;border-left:{_RULE}")
+    return f'<div class="jp-Cell-outputWrapper" style="display:flex;flex-wrap:wrap;margin:0">{listing}{registers}</div>'
 
 
-def _registers(declarations: list[Json]) -> str:
+def _registers(code: Json) -> str:
+    declarations = code["declarations"]
     registers = [register for declaration in declarations for register in declaration["registers"]]
     name, variable = (max((len(register[key]) for register in registers), default=0) for key in ("name", "variable"))
     lines = []
@@ -136,7 +171,7 @@ def _registers(declarations: list[Json]) -> str:
                 f"r  {each['name']:{name}}",
                 f"t {each['type']:4}",
                 f"  {each['variable']:{variable}}",
-                f"c {live_range(each)}",
+                f"c {live_range(each, code)}",
             ]
             lines.append(_tokens(tokens) if len(lines) < _HIGHLIGHTED_ROWS else escape(text_of(tokens)))
     return "\n".join(lines)
@@ -145,7 +180,7 @@ def _registers(declarations: list[Json]) -> str:
 def _results(result: Json) -> str:
     parts = [_message(message) for message in result["messages"]]
     if result["stdout"]:
-        parts.append(f'<pre style="max-height:160px;overflow:auto">{escape(result["stdout"])}</pre>')
+        parts.append(_scrolling(_pre(escape(result["stdout"]))))
     parts += map(_array, result["outputs"])
     if result["notes"]:
         parts.append(_token("c", _prose(" ".join(result["notes"]))))
@@ -157,8 +192,10 @@ def _results(result: Json) -> str:
 
 def _message(message: Json) -> str:
     label = _toned("ptx-label", message["tone"], message["label"])
-    excerpt = f"<pre>{escape(message['excerpt'])}</pre>" if message["excerpt"] else ""
-    return f'<div class="ptx-message ptx-{message["tone"]}">{label} {_prose(message["text"])}{excerpt}</div>'
+    excerpt = _pre(escape(message["excerpt"]), "overflow:auto") if message["excerpt"] else ""
+    edge = _TONES[message["tone"]][1] or _GREY
+    box = f'class="ptx-message ptx-{message["tone"]}" style="margin:0;padding:4px 8px;border-left:3px solid {edge}"'
+    return f"<blockquote {box}><b>{label}</b> {_prose(message['text'])}{excerpt}</blockquote>"
 
 
 def _array(output: Json) -> str:
@@ -178,11 +215,11 @@ def _array(output: Json) -> str:
         actual = "after" if page["before"] else "value", _cells(page, 0, False)
         rows = [("before", texts["before"]), actual, ("expected", texts["expected"])]
     more = ["\u2026"] if page["column"] + shown < output["columns"] else []
-    head = "".join(f"<th>{index}</th>" for index in ["", *range(page["column"], page["column"] + shown), *more])
-    body = "".join(f"<tr><th>{label}</th><td>{'</td><td>'.join(cells)}</td></tr>" for label, cells in rows if cells)
+    head = ["index" * (output["rows"] == 1), *map(str, range(page["column"], page["column"] + shown)), *more]
+    body = table(head, [[label, *cells] for label, cells in rows if cells])
     return (
-        f'<b class="ptx-name">{escape(output["name"])}</b> <code>{type_}</code> {_token("c", summary)}'
-        f'<div style="overflow:auto"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+        f'<b class="ptx-name">{escape(output["name"])}</b> <code style="{_PLAIN_CODE}">{type_}</code> '
+        f'{_token("c", summary)}<div style="overflow:auto">{body}</div>'
     )
 
 
@@ -191,7 +228,7 @@ def _cells(page: Json, row: int, with_expected: bool) -> list[str]:
     for column, marks in enumerate(page["marks"][row]):
         text = "-" if marks & UNWRITTEN else page["actual"][row][column]
         if marks & WRONG:
-            expected = "<br>" + _toned("", "good", page["expected"][row][column]) if with_expected else ""
+            expected = f"<div>{_toned('', 'good', page['expected'][row][column])}</div>" if with_expected else ""
             cells.append(f"<b>{_toned('', 'bad', text)}</b>{expected}")
         else:
             cells.append(f"<b>{escape(text)}</b>" if marks & CHANGED else escape(text))

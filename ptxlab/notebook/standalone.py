@@ -34,6 +34,7 @@ def show(shown: CompiledKernel | Counts | Session) -> None:
         cells.watch(shell)
         cells.keep(shell, f"{shown.launch.info.name} {type(shown).__name__}", card)
         display(card.bundle, raw=True)
+        display(saved.switch(twin), raw=True)
 
 
 def bundle(shown: CompiledKernel | Execution | Counts | Session, twin: str = "") -> Json:
@@ -74,17 +75,8 @@ def _state(shown: Counts | Session) -> str:
 
 def _table(head: list[str], rows: list[list[str]]) -> str:
     """The first and the last column are text, and the rest numbers."""
-
-    def line(tag: str, texts: list[str]) -> str:
-        sides = ["left", *["right"] * (len(texts) - 2), "left"]
-        cells = (
-            f'<{tag} style="text-align:{side}">{escape(text)}</{tag}>' for side, text in zip(sides, texts, strict=True)
-        )
-        return f"<tr>{''.join(cells)}</tr>"
-
-    body = "".join(line("td", row) for row in rows)
-    table = f"<table><thead>{line('th', head)}</thead><tbody>{body}</tbody></table>"
-    return f'<div style="overflow:auto;max-height:420px">{table}</div>'
+    head, *rows = ([escape(text) for text in row] for row in (head, *rows))
+    return saved.table(head, rows, text_columns=(0, len(head) - 1))
 
 
 def _profile_table(profile: Counts) -> str:

@@ -35,12 +35,13 @@ from ptxlab.trials.report import Output, Report, Setup
 Expected = tuple[str, str, np.ndarray]
 
 
-def compile_cell(source: str | bytes, options: Options, names: Names, folder: Path | None = None) -> CompiledKernel:
+def compile_cell(
+    source: str | bytes, options: Options, names: Names, folder: Path | None = None, lines_above: int = 0
+) -> CompiledKernel:
     """The kernel, with the `const` parameters that `--args` sets. `folder` is that of the source's file."""
     consts = read_consts(options.args, _declared_consts(source), names) if options.args and not options.cuda else {}
-    return CompiledKernel(
-        Request(source, options.arch, options.entry, names, consts, options.cuda, folder, options.cuda_options)
-    )
+    request = Request(source, options.arch, options.entry, names, consts, options.cuda, folder, options.cuda_options)
+    return CompiledKernel(replace(request, lines_above=lines_above))
 
 
 def _declared_consts(source: str | bytes) -> list[str]:
@@ -89,8 +90,7 @@ class Trial:
     def steps(self) -> Steps[Report]:
         """Run once, and leave the result on the kernel too."""
         report = yield from self.attempt()
-        for kernel in (self._first, report.kernel):
-            kernel.last_run, kernel.outputs = Run(report.run) if report.run else None, report.arrays
+        report.kernel.last_run, report.kernel.outputs = Run(report.run) if report.run else None, report.arrays
         return report
 
     def attempt(self) -> Steps[Report]:

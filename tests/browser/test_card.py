@@ -133,7 +133,7 @@ def test_a_finding_leads_to_its_line_and_printed_markup_stays_text(notebook):
     body = 'def racy(y: s32[1]):\n    print("<b>hi</b>")  # <i>note</i>\n    y[0] = tid.x'
     card = notebook.card("%%ptxkernel --block 2\n" + body)
     expect(card.locator(".ptx-printed")).to_have_text("<b>hi</b>\n<b>hi</b>")
-    expect(card.locator(".ptx-results .ptx-message")).to_contain_text("3 | ")
+    expect(card.locator(".ptx-results .ptx-message")).to_contain_text("4 | ")
     expect(card.locator('[data-fact="finding"]')).to_have_text("✗ race")
     card.get_by_role("button", name="Go to PTX line").click()
     chosen = card.locator('[data-pane="ptx"] [aria-selected="true"]')
@@ -150,3 +150,53 @@ def test_tab_completes_an_instruction_in_the_editor(notebook):
     notebook.page.keyboard.press("Tab")
     notebook.page.locator(".jp-Completer-item", has_text="ld.global").click()
     expect(editor).to_contain_text("v = ld.global")
+
+
+def gutter_number(notebook, text):
+    """Of the line with this text, in the cell's editor."""
+    lines = notebook.cell().locator(".cm-line").all_inner_texts()
+    return next(number for number, line in enumerate(lines, 1) if text in line)
+
+
+def test_lines_are_numbered_as_in_the_editor_and_a_race_shows_both(notebook):
+    body = "def racy(y: s32[64]):\n    s = shared(s32, 64)\n    s[tid.x] = 1\n    y[tid.x] = s[63 - tid.x]"
+    card = notebook.card("\n%%ptxkernel --block 64\n" + body)
+    write, read = (gutter_number(notebook, text) for text in ("s[tid.x] = 1", "s[63 - tid.x]"))
+    assert (write, read) == (5, 6)
+    message = card.locator(".ptx-results .ptx-message").first
+    expect(message.locator("pre")).to_have_text("5 |     s[tid.x] = 1\n6 |     y[tid.x] = s[63 - tid.x]")
+    error = notebook.cell().locator('[data-mime-type="application/vnd.jupyter.stderr"]')
+    assert set(re.findall(r"line (\d+)", error.inner_text())) == {"5", "6"}
+    expect(card.locator('[data-pane="ptx"] .ptx-heading', has_text="63 - tid.x")).to_have_attribute("data-source", "6")
+    assert notebook.evaluate("racy.last_run.findings[0].line") in ("3", "4")
+    notebook.run("%%ptxkernel\n" + body.replace("= 1", "= one"))
+    expect(error).to_contain_text(re.compile(r"line 4: error: .*4 \|     s\[tid.x\] = one", re.DOTALL))
+
+
+def test_pasted_ptx_is_shown_and_copied_as_it_was_pasted(notebook):
+    source = ".visible .entry k()\n{\n    trap;  // größe ≤ 5, 数据\n}"
+    card = notebook.card("%%ptxkernel\n" + source)
+    row = line_with(card, "trap")
+    expect(row).to_contain_text("größe ≤ 5, 数据")
+    expect(row.locator(".ptx-number")).to_have_text(str(gutter_number(notebook, "trap")))
+    expect(card.get_by_role("button", name="Go to PTX line 4")).to_be_visible()
+    card.get_by_role("button", name="Copy").click()
+    expect(card.get_by_role("button", name="Copied")).to_be_visible()
+    assert source in notebook.page.evaluate("navigator.clipboard.readText()")
+    card = notebook.card("%%ptxkernel\ndef k(y: s32[1]):\n    y[0] = 1  # größe")
+    expect(line_with(card, "y[0] = 1")).to_contain_text("# größe")
+
+
+@pytest.mark.parametrize("part", [".ptx-results .ptx-table", ".ptx-inputs input", '[data-pane="ptx"] .ptx-list'])
+def test_escape_leaves_the_card_for_its_cell(notebook, part):
+    notebook.card(example_cell("saxpy")).locator(part).first.press("Escape")
+    expect(notebook.cell()).to_be_focused()
+    notebook.page.keyboard.press("ArrowUp")
+    expect(notebook.cell(0)).to_be_focused()
+
+
+def test_a_check_does_not_mark_the_kernel_from_before_a_compile_error(notebook):
+    notebook.card(example_cell("saxpy"))
+    notebook.run(example_cell("saxpy").replace("if i < n:", "if i < n"))
+    cell = notebook.run("import ptxlab; ptxlab.check(saxpy, 'y=a*x+y')")
+    expect(cell.locator(".jp-OutputArea")).to_contain_text("AssertionError: `saxpy` did not compile")

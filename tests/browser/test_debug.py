@@ -54,17 +54,17 @@ def test_from_a_race_into_the_debugger_both_ways_by_keyboard_and_why(notebook):
     keys.press("ArrowLeft")
     expect(place).to_have_text(at_finding)
     expect(lane(card, "other", 8)).to_have_count(0)
-    for key, line in (("Shift+ArrowLeft", 5), ("Shift+ArrowLeft", 4), ("Shift+ArrowLeft", 3)):
+    for key, line in (("Shift+ArrowLeft", 6), ("Shift+ArrowLeft", 5), ("Shift+ArrowLeft", 4)):
         keys.press(key)
         expect(place).to_contain_text(f"at line {line}")
     expect(card.locator(".ptx-memory .ptx-detail")).to_have_text("part[8] = 0, was 80")
     keys.press("Shift+ArrowRight")
-    expect(place).to_contain_text("at line 4")
+    expect(place).to_contain_text("at line 5")
 
     card.locator(".ptx-results .ptx-table").press("End")
     expect(card.locator(".ptx-results .ptx-detail")).to_have_text("y[63] = 311")
     keys.press("Enter")
-    expect(card.locator(".ptx-why-summary")).to_have_text("y[63] = 311 was written by thread 63 on line 6.")
+    expect(card.locator(".ptx-why-summary")).to_have_text("y[63] = 311 was written by thread 63 on line 7.")
     expect(current(card)).to_contain_text("st.global")
     expect(card.locator(".ptx-link").last).to_contain_text("310 from x[31]")
     keys.press("End")
@@ -74,6 +74,15 @@ def test_from_a_race_into_the_debugger_both_ways_by_keyboard_and_why(notebook):
     expect(card.get_by_label("lane", exact=True)).to_have_value("31")
 
 
+def test_enter_takes_the_number_in_a_box(notebook):
+    card = notebook.card(example_cell("saxpy", "--debug"))
+    expect(card.locator(".ptx-thread")).to_contain_text("thread 0")
+    for name, thread in (("block", "thread 0 of block 1"), ("warp", "thread 32 of block 1"), ("lane", "thread 33 of")):
+        card.get_by_label(name, exact=True).and_(card.locator(".ptx-index")).fill("1")
+        notebook.page.keyboard.press("Enter")
+        expect(card.locator(".ptx-thread")).to_contain_text(thread)
+
+
 def test_breakpoints_the_timeline_and_a_new_run(notebook):
     card = notebook.card(example_cell("block_sum").replace("%%ptxkernel", "%%ptxkernel --debug"))
     place = card.locator(".ptx-place")
@@ -81,7 +90,7 @@ def test_breakpoints_the_timeline_and_a_new_run(notebook):
     card.get_by_label("Instructions run by the warp").fill("45")
     expect(place).to_contain_text("45 of")
     card.locator('[data-pane="debug-ptx"] .ptx-heading', has_text="+= part").click()
-    condition = card.get_by_label("Condition at line 8")
+    condition = card.get_by_label("Condition at line 9")
     condition.fill("strid == 4")
     condition.press("Enter")
     expect(card.get_by_role("alert")).to_contain_text("did you mean stride?")
@@ -120,10 +129,10 @@ def test_a_debugger_and_a_profile_display_themselves(notebook):
     notebook.card(NEIGHBOURS.format(flags="--no-run"))
     arguments = "np.zeros(64, np.int32), np.arange(64, dtype=np.int32), block=64"
     cell = notebook.run(f"d = neighbours.debug({arguments})\nd.select(warp=1)\nd.run_to(6)\nd")
-    expect(cell.locator(".ptx-place")).to_contain_text("at line 6")
+    expect(cell.locator(".ptx-place")).to_contain_text("at line 7")
     expect(cell.locator(".ptx-saved")).to_be_hidden()
     cell.get_by_role("button", name="Back a source line").click()
-    expect(cell.locator(".ptx-place")).to_contain_text("at line 5")
+    expect(cell.locator(".ptx-place")).to_contain_text("at line 6")
     assert notebook.evaluate("d.line") == "6"
     cell = notebook.run(f"neighbours.profile({arguments})")
     expect(cell.get_by_role("button", name="divergent branches").locator("b")).to_have_text("1")

@@ -1,5 +1,7 @@
 """What is left of the card without its kernel, and in other front ends."""
 
+import json
+import re
 import shutil
 
 import nbconvert
@@ -26,7 +28,7 @@ def assert_readable(page):
     expect(code).to_contain_text("st.global.f32")
     expect(registers).to_contain_text(".reg .f32")
     assert code.bounding_box()["y"] == registers.bounding_box()["y"]
-    expect(card.locator("tr", has_text="after").locator("td")).to_have_text(["3.0", "5.0", "7.0"])
+    expect(card.locator("tr", has_text="after").locator("td")).to_have_text(["after", "3.0", "5.0", "7.0"])
 
 
 def assert_readable_alone(browser, html):
@@ -54,6 +56,38 @@ def test_reopened_without_its_kernel(browser, notebook, saved, is_trusted, new_k
 def test_exported_to_html_and_read_offline(browser, saved):
     html, _ = nbconvert.HTMLExporter().from_notebook_node(nbformat.read(saved, 4))
     assert_readable_alone(browser, html)
+
+
+@pytest.mark.parametrize("shown", ["", "profile", "debug"])
+def test_exported_with_sanitising(browser, notebook, shown):
+    notebook.card(example_cell("matmul").replace("A@B", "A@B+np.eye(m, n)").replace("\n", " --allow-errors\n", 1))
+    if shown:
+        notebook.run(f"matmul.{shown}(*np.ones((3, 16, 16), 'f'), block=(16, 16))").locator(".ptx-card").wait_for()
+    cells = notebook.page.evaluate("panel.model.toJSON()")
+    html, _ = nbconvert.HTMLExporter(sanitize_html=True).from_notebook_node(nbformat.reads(json.dumps(cells), 4))
+    page = browser.new_page()
+    page.route("**/*", lambda route: route.abort())
+    page.set_content(html)
+    outputs = page.locator(".jp-OutputArea:has(.ptx-saved)").first
+    assert not re.search(r"</?[a-z]+[ >]|\{[a-z-]+:", outputs.text_content())
+    assert 100 < outputs.bounding_box()["height"] < 1000
+    expect(outputs.locator("td").first).to_be_visible()
+    if not shown:
+        code, registers = (outputs.locator(f".ptx-saved-{name}").bounding_box() for name in ("ptx", "registers"))
+        assert code["y"] == registers["y"] and code["x"] < registers["x"]
+    page.close()
+
+
+def test_reloaded_while_the_cell_still_runs(server):
+    notebook = server.new()
+    source = "%%ptxkernel --timeout 80\ndef spin(y: u32[1]):\n    while y[0] != 1:\n        y[0] += 2"
+    notebook.card(source, wait=False)
+    notebook.save()
+    notebook.page.reload()
+    expect(notebook.page.locator(".ptx-status").filter(visible=True)).to_contain_text("running")
+    notebook.page.evaluate("() => { window.panel = jupyterapp.shell.currentWidget }")
+    notebook.page.wait_for_function("panel.sessionContext.session?.kernel")
+    notebook.close()
 
 
 def test_notebook_7(server):

@@ -13,6 +13,10 @@ from ptxlab.launch.reading import MAX_TEXT_BYTES, read_values
 ROW, TABLE = [1, 2.5, -3], [[1, 2.5], [-3, 4]]
 
 
+def as_file(text):
+    return text.encode() if isinstance(text, str) else text
+
+
 def npy(array):
     file = io.BytesIO()
     np.save(file, array)
@@ -52,7 +56,7 @@ def npy(array):
     ],
 )
 def test_forms(text, values):
-    result = read_values(text, np.float32)
+    result = read_values(as_file(text), np.float32)
     assert result.dtype == np.float32 and result.tolist() == values
 
 
@@ -88,7 +92,19 @@ def test_forms(text, values):
 )
 def test_refusals(text, message):
     with pytest.raises(ArgumentError, match=message):
-        read_values(text, np.uint8)
+        read_values(as_file(text), np.uint8)
+
+
+def test_only_a_file_has_a_header_and_what_is_skipped_is_told():
+    with pytest.raises(ArgumentError, match="line 1: `l` is not a number"):
+        read_values("l\n2\n3", np.int32)
+    for data, values, told in [
+        (b"1\n2", [1, 2], []),
+        (b"l\n2\n3", [2, 3], ["line 1 (`l`) as a header"]),
+        (b"Title\n\n,a\n0,5\n1,6", [5, 6], ["lines 1 to 3 (`, a`) as a header", "the first column as an index"]),
+    ]:
+        skipped = []
+        assert read_values(data, np.int32, skipped).tolist() == values and skipped == told
 
 
 def test_64_bit_integers_are_exact():

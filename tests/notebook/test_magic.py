@@ -45,7 +45,7 @@ def outputs():
 
 
 def test_a_cell_has_a_saved_card_and_then_a_widget(outputs):
-    saved, live = outputs["saxpy"]
+    saved, live, _ = outputs["saxpy"]
     assert set(saved.data) == {"text/html", "text/plain"} and WIDGET in live.data and "text/html" not in live.data
     assert all(text in saved.data["text/plain"] for text in (".entry saxpy", "live at once", "as expected"))
 
@@ -56,7 +56,7 @@ def test_running_it_again_leaks_no_widgets_even_with_no_cell_ids(outputs):
 
 def test_a_run_and_a_kernel_display_themselves(outputs):
     assert "grid 1, block 4" in outputs["run"][0].data["text/html"]
-    saved, live = outputs["kernel"]
+    saved, live, _ = outputs["kernel"]
     assert "Registers" in saved.data["text/html"] and WIDGET in live.data
 
 
@@ -69,7 +69,7 @@ def test_a_compile_error_is_its_line_and_a_caret(outputs):
 
 @pytest.mark.parametrize(
     ("name", "displays", "words"),
-    [("past the end", 2, "out-of-bounds"), ("missed", 2, "y=a*x"), ("flag", 0, "`--grid`"), ("one percent", 0, "%%")],
+    [("past the end", 3, "out-of-bounds"), ("missed", 3, "y=a*x"), ("flag", 0, "`--grid`"), ("one percent", 0, "%%")],
 )
 def test_a_failure_fails_the_cell_with_no_traceback(outputs, name, displays, words):
     assert [output.output_type for output in outputs[name]] == ["display_data"] * displays + ["error"]

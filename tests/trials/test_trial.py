@@ -185,7 +185,8 @@ def test_a_const_recompiles_and_a_bad_one_changes_nothing():
     with pytest.raises(CompileError):
         cell.set("T", 3)
     assert not finish(cell.steps()).failed
-    assert cell.kernel.ptx != first.ptx and first.outputs["y"].dtype == np.int16
+    assert cell.kernel.ptx != first.ptx and cell.kernel.outputs["y"].dtype == np.int16
+    assert first.last_run is None  # it is not the kernel that ran
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-import { button, h, put, span } from "../dom";
+import { button, h, onKeys, put, span } from "../dom";
 import type { Row } from "../protocol";
 import type { Breakpoint } from "./protocol";
 
@@ -10,6 +10,7 @@ export class Breakpoints {
   constructor(
     private readonly changed: () => void,
     private readonly run: () => void,
+    private readonly shown: (breakpoint: Breakpoint) => number,
   ) {
     this.draw();
   }
@@ -45,7 +46,7 @@ export class Breakpoints {
   }
 
   private chip(breakpoint: Breakpoint): HTMLElement {
-    const name = `${breakpoint.isSource ? "line" : "PTX"} ${breakpoint.line}`;
+    const name = `${breakpoint.isSource ? "line" : "PTX"} ${this.shown(breakpoint)}`;
     const when = h("input", "ptx-index", {
       type: "text",
       placeholder: "if, such as i == 37",
@@ -56,7 +57,7 @@ export class Breakpoints {
     when.addEventListener("input", () => {
       breakpoint.when = when.value;
     });
-    when.addEventListener("keydown", (event) => event.key === "Enter" && !event.shiftKey && this.run());
+    onKeys(when, { Enter: this.run });
     const remove = () => this.set(this.list.filter((each) => each !== breakpoint));
     return span("ptx-breakpoint", name, when, button("×", remove, `Remove the breakpoint at ${name}`));
   }

@@ -7,10 +7,15 @@ const HINT = "Click an element of an array, or press Enter on it, to see where i
 
 /** The instructions behind a value. Each row used the next at its own depth, and the branches indented under it. */
 export class WhyPane {
-  readonly list = new VirtualList<WhyLink>("Instructions behind the value", drawLink);
+  readonly list = new VirtualList<WhyLink>("Instructions behind the value", (link) =>
+    drawLink({ ...link, line: this.shown(link.line) }),
+  );
   readonly summary = h("span", "ptx-why-summary");
 
-  constructor(visit: (index: number) => void) {
+  constructor(
+    visit: (index: number) => void,
+    private readonly shown: (line: number) => number,
+  ) {
     this.list.element.classList.add("ptx-why");
     this.list.onChoose = (link) => visit(this.list.items.indexOf(link));
     this.show(null);

@@ -85,7 +85,7 @@ function buildRow(row: Row, column?: Column): HTMLElement {
   return h(
     "div",
     row.heading ? "ptx-heading" : "",
-    { "data-line": row.line ?? undefined, "data-source": row.source ?? undefined },
+    { "data-line": row.line ?? undefined, "data-source": row.tag },
     span("ptx-number", labelOf(row)),
     cell,
     span("ptx-glyph"),

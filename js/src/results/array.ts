@@ -1,6 +1,7 @@
 import type { Channel } from "../channel";
-import { button, clamp, count, h, onKeys, percent, put, span, widthInEms } from "../dom";
+import { button, clamp, count, h, onCommit, onKeys, percent, prose, put, span, widthInEms } from "../dom";
 import type { Output, Page, Radix } from "../protocol";
+import { parseIndex } from "./indices";
 import { drawPicture, type Place } from "./picture";
 import { describeElement, drawTable, layOut } from "./table";
 
@@ -16,6 +17,7 @@ export class ArrayView {
   private readonly detail = h("span", "ptx-detail", { "aria-live": "polite" });
   private readonly radixes = RADIXES.map((radix) => button(radix, () => this.turnTo(this.page, radix)));
   private readonly fetch: (params: { name: string; radix: Radix } & Place) => void;
+  private readonly nextWrong: HTMLElement;
   private output!: Output;
   private page!: Page;
   private cursor: Place = { row: 0, column: 0 };
@@ -35,6 +37,12 @@ export class ArrayView {
       (page) => this.showPage(page),
       (message) => put(this.detail, message),
     );
+    const seekWrong = channel.latest(
+      "nextWrong",
+      ([row, column]) => this.moveTo({ row, column }),
+      (message) => put(this.detail, message),
+    );
+    this.nextWrong = button("next wrong", () => seekWrong({ name: this.output.name, ...this.cursor }));
     put(
       this.element,
       h("div", "ptx-array-head", {}, this.summary, h("span", "ptx-segments", { role: "group" }, ...this.radixes)),
@@ -73,6 +81,7 @@ export class ArrayView {
       span("ptx-key ptx-key-changed", `${count(changed)} ${unwritten === null ? "changed" : "written"}`),
       unwritten ? span("ptx-key ptx-key-unwritten", `${count(unwritten)} never written`) : null,
       firstWrong && toWrong(firstWrong),
+      wrong > 1 && this.nextWrong,
     ];
   }
 
@@ -134,13 +143,12 @@ export class ArrayView {
 
   private pager(): HTMLElement {
     const index = h("input", "ptx-index", { type: "text", placeholder: "index", "aria-label": "Go to an index" });
-    index.addEventListener("change", () => {
-      const { shape, columns } = this.output;
-      const indices = (index.value.match(/\d+/g) ?? []).map(Number);
-      const flat = indices.length === shape.length ? flatten(indices, shape) : indices[0];
-      if (flat === undefined) return;
-      const last = Math.min(flat, this.output.rows * columns - 1);
-      this.moveTo({ row: Math.floor(last / columns), column: last % columns });
+    onCommit(index, () => {
+      const { name, shape, columns } = this.output;
+      const found = index.value.trim() ? parseIndex(index.value, name, shape) : "";
+      if (typeof found === "number") this.moveTo({ row: Math.floor(found / columns), column: found % columns });
+      else put(this.detail, ...prose(found));
+      index.ariaInvalid = String(typeof found === "string" && found !== "");
     });
     const back = button("‹", () => this.turn(-1), "Previous page");
     const forward = button("›", () => this.turn(1), "Next page");
@@ -181,8 +189,4 @@ export class ArrayView {
 function scroll(start: number, length: number, target: number): number {
   if (target === start + length) return start + 1;
   return target >= start && target < start + length ? start : target;
-}
-
-function flatten(indices: number[], shape: number[]): number {
-  return shape.reduce((flat, extent, axis) => flat * extent + Math.min(indices[axis] ?? 0, extent - 1), 0);
 }

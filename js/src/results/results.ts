@@ -30,7 +30,7 @@ export function resultsPane(channel: Channel, links: Links): HTMLElement {
     return view.element;
   };
   channel.watch("result", (result) => {
-    put(messages, ...result.messages.map((message) => messageView(message, links)));
+    put(messages, ...result.messages.map((message) => messageView(message, links, channel)));
     put(printed, result.stdout);
     const shown = result.outputs.map(viewOf);
     if (shown.length !== arrays.children.length || shown.some((view, at) => view !== arrays.children[at])) {
@@ -45,8 +45,9 @@ export function resultsPane(channel: Channel, links: Links): HTMLElement {
   return put(element, messages, printed, arrays, placeholder, notes);
 }
 
-function messageView(message: Message, links: Links): HTMLElement {
-  const { tone, label, text, excerpt, ptxLine } = message;
+function messageView(message: Message, links: Links, channel: Channel): HTMLElement {
+  const { tone, label, text, excerpt } = message;
+  const ptxLine = message.ptxLine === null ? null : channel.ptxLine(message.ptxLine);
   const link = ptxLine !== null && button(`PTX ${ptxLine}`, () => links.message(message), `Go to PTX line ${ptxLine}`);
   const { finding } = message;
   const debug = finding !== null && button("Debug", () => links.finding(finding), "Debug this finding");

@@ -5,7 +5,7 @@ import { type Command, has, type Moment, type RowKind } from "../debug/protocol"
 import { Commands } from "../debug/requests";
 import { Timeline } from "../debug/timeline";
 import { WhyPane } from "../debug/why";
-import { button, type Child, clamp, count, h, prose, put, span } from "../dom";
+import { button, type Child, clamp, count, h, onCommit, prose, put, span } from "../dom";
 import { Listing } from "../parts/listing";
 import { pane, paneTitle, split } from "../parts/pane";
 import type { Tab } from "../parts/tabs";
@@ -32,10 +32,14 @@ export class DebugTab implements Tab {
       this.takeFocus(this.why.list.element);
     },
   );
-  private readonly why = new WhyPane((index) => this.send({ kind: "link", index }));
+  private readonly why = new WhyPane(
+    (index) => this.send({ kind: "link", index }),
+    (line) => this.channel.line(line),
+  );
   private readonly breakpoints = new Breakpoints(
     () => this.markBreakpoints(),
     () => this.run(1),
+    ({ line, isSource }) => (isSource ? this.channel.line(line) : this.channel.ptxLine(line)),
   );
   private readonly memory: ArrayView;
   private readonly arrays = h("select", "ptx-select", { "aria-label": "Array" });
@@ -54,7 +58,7 @@ export class DebugTab implements Tab {
   private stale = true;
   private slow = 0;
 
-  constructor(channel: Channel) {
+  constructor(private readonly channel: Channel) {
     const named = channel.get("code").declarations.some(({ registers }) => registers.some((each) => each.variable));
     this.rows = named ? "variables" : "registers";
     this.commands = new Commands(
@@ -131,7 +135,7 @@ export class DebugTab implements Tab {
 
   private numberBox(name: string, changed: () => void): HTMLInputElement {
     const box = h("input", "ptx-index", { type: "number", min: 0, max: 31, value: 0, name });
-    box.addEventListener("change", changed);
+    onCommit(box, changed);
     return box;
   }
 
@@ -224,7 +228,7 @@ export class DebugTab implements Tab {
     this.timeline.show(moment, isSettled);
     Object.assign(this.block, { max: moment.blocks - 1 }, isSettled && { value: moment.block });
     Object.assign(this.warp, { max: moment.warps - 1 }, isSettled && { value: moment.warp });
-    put(this.place, ...describePlace(moment));
+    put(this.place, ...describePlace(moment, this.channel));
     this.tell(
       moment.note ? "warn" : "bad",
       moment.note ?? (moment.failure && `The launch stops here: ${moment.failure}`),
@@ -263,7 +267,7 @@ export class DebugTab implements Tab {
       this.stop.hidden = !(isSlow && this.moment);
       this.panel.classList.toggle("ptx-slow", isSlow);
       if (isSlow) put(this.place, "Replaying the launch…");
-      else put(this.place, ...(this.moment ? describePlace(this.moment) : []));
+      else put(this.place, ...(this.moment ? describePlace(this.moment, this.channel) : []));
     };
     clearTimeout(this.slow);
     if (isBusy) this.slow = setTimeout(showSlow, SLOW_MS, true);
@@ -271,8 +275,8 @@ export class DebugTab implements Tab {
   }
 }
 
-function describePlace({ step, steps, line }: Moment): Child[] {
-  const where = line !== null ? `at line ${line}` : steps ? "the warp has left" : "the warp never starts";
+function describePlace({ step, steps, line }: Moment, channel: Channel): Child[] {
+  const where = line !== null ? `at line ${channel.line(line)}` : steps ? "the warp has left" : "the warp never starts";
   return [h("b", "", {}, where), ` · ${count(step)} of ${count(steps)} instructions run`];
 }
 

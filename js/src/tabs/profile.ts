@@ -31,7 +31,7 @@ export class ProfileTab implements Tab {
   private hottest = { lines: 1, ptxLines: 1 };
   private stale = true;
 
-  constructor(channel: Channel) {
+  constructor(private readonly channel: Channel) {
     const fail = (message: string) => message && this.show(null, message);
     this.fetch = channel.latest("profile", (profile) => this.show(profile, "It has no loads or stores to draw."), fail);
     this.draw = channel.latest(
@@ -89,7 +89,7 @@ export class ProfileTab implements Tab {
     const accesses = profile?.accesses ?? [];
     // The same access stays drawn while a slider moves, though its PTX line may change.
     const kept = accesses.length === this.accesses.length ? this.accesses.selectedIndex : worst(accesses);
-    put(this.accesses, ...accesses.map((each) => h("option", "", {}, describeAccess(each))));
+    put(this.accesses, ...accesses.map((each) => h("option", "", {}, describeAccess(each, this.channel))));
     this.accesses.hidden = accesses.length === 0;
     if (accesses.length) this.choose(kept, true);
     else {
@@ -155,7 +155,7 @@ export class ProfileTab implements Tab {
       put(this.help, span("ptx-hint", HINT));
       return;
     }
-    const name = row.heading ? `Line ${row.source}, in all` : `PTX line ${row.line}`;
+    const name = row.heading ? `Line ${row.tag}, in all` : `PTX line ${row.label ?? row.line}`;
     const parts = counts.flatMap((value, at) => (value ? [`${COUNTERS[at]} ${count(value)}`] : []));
     put(this.help, `${name}: ${parts.join(", ")}.`);
   }
@@ -171,7 +171,9 @@ function worst(accesses: Access[]): number {
   return accesses.reduce((best, each, at) => (each.excess > (accesses[best]?.excess ?? 0) ? at : best), 0);
 }
 
-function describeAccess({ line, ptxLine, kind, element, excess }: Access): string {
+function describeAccess(access: Access, channel: Channel): string {
+  const { kind, element, excess } = access;
+  const [line, ptxLine] = [channel.line(access.line), channel.ptxLine(access.ptxLine)];
   const place = line === ptxLine ? `line ${line}` : `line ${line}, PTX ${ptxLine}`;
   return `${kind} ${element} (${place})${excess ? " ⚠" : ""}`;
 }

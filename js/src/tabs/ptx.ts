@@ -81,6 +81,7 @@ export class PtxTab implements Tab {
   /** A pinned register stays lit while the pointer is elsewhere, as when scrolling through its uses. */
   private pin(register: Register | null): void {
     this.pinned = register;
+    this.panel.toggleAttribute("data-takes-escape", register !== null);
     this.pointAtRegister(null);
   }
 
@@ -88,7 +89,7 @@ export class PtxTab implements Tab {
     const register = pointed ?? this.pinned;
     this.listing.setLayer("register", register && registerLayer(register));
     this.registers.light(new Map(register ? [[register, "chosen"]] : []));
-    put(this.help, register ? span("", ...prose(describe(register))) : span("ptx-hint", HINT));
+    put(this.help, register ? span("", ...prose(describe(register, this.channel))) : span("ptx-hint", HINT));
   }
 
   private pointAtInstruction({ line, mnemonic, tokens }: Row): void {
@@ -140,8 +141,9 @@ function explainFloat(token: Token): string[] {
   return [`\`${token.slice(1)}\` is ${Object.is(value, -0) ? "-0" : shortest}.`];
 }
 
-function describe({ name, type, variable, writes, reads }: Register): string {
-  const where = (verb: string, lines: number[]) => {
+function describe({ name, type, variable, writes, reads }: Register, channel: Channel): string {
+  const where = (verb: string, ptxLines: number[]) => {
+    const lines = ptxLines.map((line) => channel.ptxLine(line));
     if (lines.length === 0) return `never ${verb}`;
     const more = lines.length > 8 ? ` and ${count(lines.length - 8)} more` : "";
     return `${verb} on PTX line${lines.length > 1 ? "s" : ""} ${lines.slice(0, 8).join(", ")}${more}`;

@@ -13,10 +13,13 @@ export function isRegister(entry: Entry | null): entry is Register {
 /** Each `.reg` line, then its registers with their live ranges. */
 export class RegisterList extends VirtualList<Entry> {
   private range: [number, number] = [0, 0];
+  private linesAbove = 0;
   private roles = new Map<Register, string>();
 
   constructor() {
-    super("Registers", (entry) => (isRegister(entry) ? registerRow(entry, this.range) : declarationRow(entry)));
+    super("Registers", (entry) =>
+      isRegister(entry) ? registerRow(entry, this.range, this.linesAbove) : declarationRow(entry),
+    );
     this.element.classList.add("ptx-registers");
     this.decorate = (row, entry) => {
       row.dataset.marks = (isRegister(entry) && this.roles.get(entry)) || "";
@@ -25,6 +28,7 @@ export class RegisterList extends VirtualList<Entry> {
 
   show(code: Code): void {
     this.range = code.span;
+    this.linesAbove = code.linesAbove.ptx;
     const entries = code.declarations.flatMap((declaration): Entry[] => [declaration, ...declaration.registers]);
     const fit = (column: string, text: (register: Register) => string) => {
       const characters = Math.min(WIDEST_COLUMN, widest(entries.filter(isRegister).map(text)));
@@ -32,7 +36,7 @@ export class RegisterList extends VirtualList<Entry> {
     };
     fit("name", (register) => register.name);
     fit("variable", (register) => register.variable);
-    fit("range", rangeText);
+    fit("range", (register) => rangeText(register, this.linesAbove));
     this.setItems(entries);
   }
 
@@ -43,17 +47,17 @@ export class RegisterList extends VirtualList<Entry> {
   }
 }
 
-function rangeText({ live }: Register): string {
+function rangeText({ live }: Register, above: number): string {
   const [first, last] = [live[0]?.[0], live.at(-1)?.[1]];
-  if (first === undefined) return "unused";
-  return first === last ? String(first) : `${first}–${last}`;
+  if (first === undefined || last === undefined) return "unused";
+  return first === last ? String(first + above) : `${first + above}–${last + above}`;
 }
 
 function declarationRow(declaration: Declaration): HTMLElement {
   return h("div", "ptx-declaration", {}, span("ptx-text", ...tokens(declaration.tokens)));
 }
 
-function registerRow(register: Register, [first, last]: [number, number]): HTMLElement {
+function registerRow(register: Register, [first, last]: [number, number], above: number): HTMLElement {
   const lines = last - first + 1;
   const bars = register.live.map(([from, to]) =>
     h("i", "", { style: `left:${percent(from - first, lines)};width:${percent(to - from + 1, lines)}` }),
@@ -66,6 +70,6 @@ function registerRow(register: Register, [first, last]: [number, number]): HTMLE
     span("ptx-t-t", register.type),
     h("span", "ptx-variable", { title: register.variable }, register.variable),
     span("ptx-track", ...bars),
-    span("ptx-range", rangeText(register)),
+    span("ptx-range", rangeText(register, above)),
   );
 }

@@ -24,7 +24,7 @@ export function sassTab(channel: Channel, resources: Resources): Tab {
     }
     if (line !== null && made) other.reveal(other.indexOf(line));
     const known = line !== null && sass.listing.items.length > 0 && (made > 0 || row?.mnemonic);
-    put(help, known ? describe(line, made) : span("ptx-hint", HINT));
+    put(help, known ? describe(channel.ptxLine(line), made) : span("ptx-hint", HINT));
   };
   ptx.onPoint = (row) => tie(row, sass.listing);
   sass.listing.onPoint = (row) => tie(row, ptx);
