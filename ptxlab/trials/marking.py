@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import functools
 import inspect
-import math
 import numbers
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,24 +14,23 @@ from typing import Any
 import numpy as np
 
 from ptxlab.base.display import record_of
-from ptxlab.base.errors import ArgumentError, did_you_mean
-from ptxlab.base.info import Param
+from ptxlab.base.errors import ArgumentError, did_you_mean, editor_line
 from ptxlab.launch.arguments import const_names, entry_params
 from ptxlab.launch.casting import describe
 from ptxlab.launch.expressions import evaluate, free_names, parse_call
-from ptxlab.launch.inputs import Fill, Recipe
 from ptxlab.launch.plan import finish
-from ptxlab.launch.scope import extent_names
 from ptxlab.launch.shape import check_timeout
 from ptxlab.ptx import table
 from ptxlab.ptx.notation import forms
 from ptxlab.ptx.tree import Instruction, walk
-from ptxlab.ptx.types import TYPES
 from ptxlab.runtime.compiled import CompiledKernel
 from ptxlab.runtime.kernel import Kernel
+from ptxlab.trials.cases import Case, CaseGenerator, CaseRecipe, cases, choose_sizes
 from ptxlab.trials.options import Options
 from ptxlab.trials.report import Report, preview
+from ptxlab.trials.signatures import WrongSignature, conform, read_signature
 from ptxlab.trials.trial import Trial
+from ptxlab.trials.uncompiled import Uncompiled
 
 # A plain value, a Python expression as text, or a function whose parameters are named after the kernel's.
 Formula = Any
@@ -46,14 +45,15 @@ COUNTERS = (
     "bank_conflicts",
 )
 
-_OTHER_EXTENTS = (17, 19, 23, 5, 3)  # unequal, and just past a tile of 16
-_LARGEST_SQUARE = 64
+_DEFAULT_BLOCK = 256
+_ATOMICS = ("atom", "red", "st.relaxed", "st.release", "st.volatile")
 
 
 def check(
     kernel: Kernel,
     expect: str | Mapping[str, Formula],
     *,
+    signature: str | None = None,
     args: str | Mapping[str, Formula] | None = None,
     grid: Formula = None,
     block: Formula = None,
@@ -70,11 +70,16 @@ def check(
     """Mark `kernel` on the simulator. Raises `AssertionError`, showing the smallest case that fails.
 
     `expect` is the reference: `"y=a*x+y"`, or `{"y": lambda a, x, y: a * x + y}`. A race or any other error finding
-    fails too, and warnings are printed.
-    `at_most` limits the profile's counters, as in `{"bank_conflicts": 0}`, and `uses` and `avoids` name
-    instructions, as in `"shfl.down"`. `args`, `grid`, `block` and `shared` are as the magic's flags.
+    fails too, and warnings are printed. `at_most` limits the profile's counters, as in `{"bank_conflicts": 0}`, and
+    `uses` and `avoids` name instructions, as in `"shfl.down"`. `args`, `grid`, `block` and `shared` are as the
+    magic's flags.
+
+    `signature`, as in `"y: f32[n], x: f32[n], n: s32"`, states the parameters that the kernel must have, and makes the
+    check strict: outputs start as garbage, and there are cases with boundary values, sorted inputs and other schedules.
     """
     __tracebackhide__ = True
+    if isinstance(kernel, Uncompiled):
+        raise _failure(kernel.reason)
     if not isinstance(kernel, Kernel):
         raise ArgumentError(f"check marks a Kernel, and got {describe(kernel)}")
     if not isinstance(seeds, int | np.integer) or seeds < 1:
@@ -83,23 +88,50 @@ def check(
         if tolerance is not None and not (isinstance(tolerance, float | numbers.Real) and tolerance >= 0):
             raise ArgumentError(f"{name} is a number, 0 or more, and got {describe(tolerance)}")
     check_timeout(timeout)
-    texts = _Texts(record_of(kernel))
+    marked = record_of(kernel)
+    texts = _Texts(marked)
     shape = {name: None if value is None else texts.of(value) for name, value in [("grid", grid), ("block", block)]}
     options = Options(shape["grid"], shape["block"], texts.of(shared), rtol=rtol, atol=atol, timeout=timeout)
     given = texts.by_name(args, "args")
-    consts = {name: given.pop(name) for name in const_names(record_of(kernel).info) if name in given}
-    if consts:
-        kernel = kernel.specialize(**{name: evaluate(text, "args", texts.names) for name, text in consts.items()})
-    exam = _Exam(kernel, texts.by_name(expect, "expect"), given, texts.by_name(at_most, "at_most"), texts)
-    cases = [(size, seed) for size in _sizes(record_of(kernel), sizes, exam.args) for seed in range(seeds)]
-    missing = _instruction_problem(record_of(kernel), _patterns(uses), _patterns(avoids))
+    const_texts = {name: given.pop(name) for name in const_names(marked.info) if name in given}
+    consts = {name: evaluate(text, "args", texts.names) for name, text in const_texts.items()}
+    if signature is not None:
+        try:
+            marked = conform(marked, read_signature(signature), consts)
+        except WrongSignature as error:
+            raise _failure(
+                f"`{marked.name}` must keep the exercise's parameters, but {error}.\n  {signature}"
+            ) from None
+        if sizes is SIZES:
+            sizes = (*SIZES, *_filling(block))
+    elif consts:
+        marked = marked.specialize(consts)
+    is_strict = signature is not None
+    exam = _Exam(marked, texts.by_name(expect, "expect"), given, texts.by_name(at_most, "at_most"), texts, is_strict)
+    has_atomics = any(_find(marked, pattern) for pattern in _ATOMICS)
+    tried = cases(choose_sizes(marked.info, sizes, exam.args), seeds, is_strict, has_atomics)
+    missing = _instruction_problem(marked, _patterns(uses), _patterns(avoids))
     # A wrong result matters more than how it was reached, so it is told first.
-    problem = exam.first_problem(cases, options) or missing
-    if problem is not None:
-        error = AssertionError(f"`{kernel.name}` {problem}")
-        error._render_traceback_ = functools.partial(list, [f"AssertionError: {error}"])  # type: ignore[attr-defined]
-        raise error
-    print(f"`{kernel.name}` passes all {len(cases)} cases.", *exam.warnings.values(), sep="\n")
+    if problem := exam.first_problem(tried, options) or missing:
+        raise _failure(f"`{marked.name}` {problem}")
+    print("\n".join([f"`{marked.name}` passes all {len(tried)} cases.", *exam.remarks.values()]))
+
+
+def _failure(message: str) -> AssertionError:
+    """One that IPython shows with no traceback."""
+    error = AssertionError(message)
+    error._render_traceback_ = functools.partial(list, [f"AssertionError: {error}"])  # type: ignore[attr-defined]
+    return error
+
+
+def _filling(block: Formula) -> tuple[int, ...]:
+    """Sizes that fill a block exactly, and spill into the next."""
+    with contextlib.suppress(ArgumentError):  # it depends on the parameters
+        block = evaluate(block, "block") if isinstance(block, str) else block
+    if isinstance(block, tuple | list) and block:
+        block = block[0]
+    width = int(block) if isinstance(block, numbers.Integral) and 0 < int(block) <= 1024 else _DEFAULT_BLOCK
+    return width, width + 1
 
 
 class _Texts:
@@ -134,81 +166,13 @@ class _Texts:
 
 
 @dataclass
-class _Size:
-    extents: dict[str, int]
-    length: int  # of the arrays that declare no extent
-
-    @property
-    def elements(self) -> int:
-        return math.prod(self.extents.values()) if self.extents else self.length
-
-
-def _sizes(kernel: CompiledKernel, sizes: Sequence[int | Mapping[str, int]], given: Mapping[str, str]) -> list[_Size]:
-    """Smallest first."""
-    params = entry_params(kernel.info)
-    used = {name for param in params for name in extent_names(param)}
-    extents = [p.name for p in params if (p.name in used or p.bounds_index) and p.name not in given]
-    open_ended = any(p.kind == "array" and (None in p.extents or not p.extents) for p in params)
-    found: dict[object, _Size] = {}
-    for size in _checked_sizes(sizes, const_names(kernel.info)):
-        for chosen in [dict(size)] if isinstance(size, Mapping) else _spread(size, extents):
-            length = max(chosen.values(), default=1) if isinstance(size, Mapping) else size
-            found.setdefault((*chosen.items(), length if open_ended else 0), _Size(chosen, length))
-    return sorted(found.values(), key=lambda size: size.elements)
-
-
-def _checked_sizes(sizes: Iterable[Any], consts: list[str]) -> list[Any]:
-    listed = list(sizes) if isinstance(sizes, Iterable) and not isinstance(sizes, Mapping) else []
-    extents = [extent for size in listed for extent in (size.values() if isinstance(size, Mapping) else [size])]
-    if not listed or not all(isinstance(extent, numbers.Integral) and int(extent) >= 0 for extent in extents):
-        raise ArgumentError(f'sizes is a list such as [1, 33] or [{{"m": 2, "n": 3}}], and got {describe(sizes)}')
-    for name in consts:
-        if any(isinstance(size, Mapping) and name in size for size in listed):
-            raise ArgumentError(f"sizes: `{name}` is a const; set it in `args`, with one check for each value")
-    return [{name: int(n) for name, n in size.items()} if isinstance(size, Mapping) else int(size) for size in listed]
-
-
-def _spread(size: int, extents: list[str]) -> Iterator[dict[str, int]]:
-    """With several extents, each takes the size in turn: 1,000 for all of a matmul's would be too much."""
-    if len(extents) < 2 or size <= _LARGEST_SQUARE:
-        yield dict.fromkeys(extents, size)
-    others = {name: _OTHER_EXTENTS[n % len(_OTHER_EXTENTS)] for n, name in enumerate(extents)}
-    yield from ({**others, name: size} for name in extents)
-
-
-@dataclass(kw_only=True)
-class _Recipe(Recipe):
-    """Goes by what the reference reads, since a wrong kernel may not read it."""
-
-    length: int
-    seed: int
-    inputs: set[str]
-    outputs: set[str]
-
-    def fill(self, param: Param) -> Fill:
-        kind = "random" if param.name in self.inputs else super().fill(param).kind
-        if kind == "zeros" or param.name in self.outputs - self.inputs:
-            return Fill("zeros")
-        return Fill("fractions" if TYPES[param.type or "b8"].kind == "f" else "random", self.seed)
-
-    def scalar(self, param: Param) -> float:
-        """A kernel that forgets a factor of 1 would pass."""
-        if param.name not in self.inputs:
-            return super().scalar(param)
-        kind = TYPES[param.type or "b8"].kind
-        return 1.5 + self.seed % 4 if kind == "f" else (1 + self.seed) % 2 if kind == "p" else 1 + 2 * (self.seed % 2)
-
-    def marks_gaps(self, param: Param) -> bool:
-        return param.name not in self.inputs and super().marks_gaps(param)
-
-
-@dataclass
 class _Exam:
-    kernel: Kernel
+    kernel: CompiledKernel
     expect: dict[str, str]
     args: dict[str, str]
     at_most: dict[str, str]
     texts: _Texts
+    is_strict: bool
 
     def __post_init__(self) -> None:
         if not self.expect:
@@ -216,45 +180,57 @@ class _Exam:
         for counter in self.at_most.keys() - COUNTERS:
             hint = did_you_mean(counter, COUNTERS) or f"; choose from {', '.join(COUNTERS)}"
             raise ArgumentError(f"at_most: there is no counter `{counter}`{hint}")
-        self.warnings: dict[int | None, str] = {}  # by line
+        self.remarks: dict[object, str] = {}  # what does not fail the check, but should be known
         self.inputs = {name for text in self.expect.values() for name in free_names(text)}
 
-    def first_problem(self, cases: list[tuple[_Size, int]], options: Options) -> str | None:
+    def first_problem(self, tried: list[Case], options: Options) -> str | None:
         costly = None
-        for size, seed in cases:
-            report = self._run(size, seed, options)
+        for case in tried:
+            report = self._run(case, options)
             if report.failed:
-                return self._describe(report, seed, self._errors(report))
-            for finding in report.findings:
-                self.warnings.setdefault(finding.line, finding.render(record_of(self.kernel).info.source))
-            if costly is None and seed == 0 and (excess := self._excess(report)):
-                costly = self._describe(report, seed, excess, "gives the right result, but at too high a cost")
+                return self._describe(report, case, self._errors(report))
+            if costly is None and case.seed == 0 and (excess := self._excess(report)):
+                costly = self._describe(report, case, excess, "gives the right result, but at too high a cost")
+            self._remark(report)
         return costly
 
-    def _run(self, size: _Size, seed: int, options: Options) -> Report:
-        args = ", ".join(f"{name}=({text})" for name, text in {**size.extents, **self.args}.items())
+    def _run(self, case: Case, options: Options) -> Report:
+        args = ", ".join(f"{name}=({text})" for name, text in {**case.size.extents, **self.args}.items())
         expect = tuple(f"{name}=({text})" for name, text in self.expect.items())
-        names = {**self.texts.names, "rng": np.random.default_rng(seed)}
-        recipe = _Recipe(length=size.length, seed=seed, inputs=self.inputs, outputs=set(self.expect))
-        trial = Trial(
-            record_of(self.kernel), replace(options, args=args or None, expect=expect, backend="sim"), names, recipe
+        names = {**self.texts.names, "rng": CaseGenerator(case)}
+        if "seed" not in self.kernel.params:
+            names["seed"] = case.seed
+        recipe = CaseRecipe(case, self.inputs, set(self.expect), self.is_strict)
+        options = replace(options, args=args or None, expect=expect, backend="sim", schedule=case.schedule)
+        return finish(Trial(self.kernel, options, names, recipe).attempt())
+
+    def _remark(self, report: Report) -> None:
+        for finding in report.findings:
+            self.remarks.setdefault((finding.kind, finding.line), finding.render(self.kernel.info.source))
+        for name in () if self.is_strict else self.read_outputs(report):
+            if self.kernel.params[name].loaded:
+                self.remarks[name] = f"It reads `{name}`, which was tried only as zeros at the start."
+
+    def read_outputs(self, report: Report) -> list[str]:
+        """Those that the kernel reads, though neither the reference nor the exercise says what they hold."""
+        origins = report.setup.origins if report.setup else {}
+        params = (
+            p for p in self.kernel.info.params if p.name in self.expect.keys() - self.inputs and (p.loaded or p.atomic)
         )
-        return finish(trial.attempt())
+        return [param.name for param in params if origins.get(param.name) == "made up"]
 
     def _errors(self, report: Report) -> list[str]:
         if report.run is None:
             return report.problems()
-        lines = [
-            finding.render(record_of(self.kernel).info.source)
-            for finding in report.findings
-            if finding.severity == "error"
-        ]
+        lines = [finding.render(self.kernel.info.source) for finding in report.findings]
         for verdict in report.verdicts:
             if not verdict.passed:
                 output = report.outputs[verdict.name]
                 assert output.expected is not None
                 lines.append(f"`{verdict.name}`: {verdict.message}")
                 lines += [_labelled("got", output.after, output.unwritten), _labelled("expected", output.expected)]
+                if self.is_strict and verdict.name in self.read_outputs(report):
+                    lines.append(f"{_labelled('before', output.before)}, garbage that the kernel should not read")
         return lines
 
     def _excess(self, report: Report) -> list[str]:
@@ -262,8 +238,10 @@ class _Exam:
             return []
         setup = report.setup
         assert setup is not None
-        values = [setup.values[param.name] for param in entry_params(record_of(self.kernel).info)]
-        profile = self.kernel.profile(*values, grid=setup.grid, block=setup.block, shared=setup.shared, timeout=None)
+        values = [setup.values[param.name] for param in entry_params(self.kernel.info)]
+        profile = Kernel(self.kernel).profile(
+            *values, grid=setup.grid, block=setup.block, shared=setup.shared, timeout=None
+        )
         scalars = {name: v.item() if isinstance(v, np.generic) else v for name, v in setup.values.items()}
         lines = []
         for counter, text in self.at_most.items():
@@ -272,18 +250,21 @@ class _Exam:
                 raise ArgumentError(f"at_most: the limit of {counter} is a number, and got {describe(limit)}")
             if count > limit:
                 worst = max(profile.lines, key=lambda line: getattr(profile.lines[line], counter))
-                lines.append(f"{counter} is {count:,}, most of all on line {worst}; the limit is {limit:,}")
+                lines.append(f"{counter} is {count:,}, most of all on line {self._line(worst)}; the limit is {limit:,}")
         return lines
 
-    def _describe(self, report: Report, seed: int, problems: list[str], verb: str = "fails") -> str:
+    def _line(self, line: int) -> int:
+        return editor_line(self.kernel.info.source, line)
+
+    def _describe(self, report: Report, case: Case, problems: list[str], verb: str = "fails") -> str:
         if report.setup is None:
             return "\n".join(["cannot be run as the exercise asks.", *problems])
         values = report.setup.values
         scalars = [f"{name} = {value!s}" for name, value in values.items() if not isinstance(value, np.ndarray)]
-        case = ", ".join([*scalars, str(report.setup.shape), f"seed {seed}"])
+        where = ", ".join([*scalars, str(report.setup.shape), str(case)])
         arrays = [(name, v) for name, v in values.items() if isinstance(v, np.ndarray) and name in self.inputs]
         shown = [_labelled(f"input {name}", array) for name, array in arrays] if report.failed else []
-        return "\n".join([f"{verb}. The smallest such case: {case}.", *problems, *shown])
+        return "\n".join([f"{verb}. The smallest such case: {where}.", *problems, *shown])
 
 
 def _labelled(label: str, array: np.ndarray, gaps: np.ndarray | None = None) -> str:
@@ -309,23 +290,23 @@ def _patterns(given: str | Sequence[str]) -> list[str]:
     return patterns
 
 
+def _find(kernel: CompiledKernel, pattern: str) -> Instruction | None:
+    opcode, *modifiers = pattern.split(".")
+    for function in kernel.module.functions.values():
+        for each in walk(function.body or []):
+            if isinstance(each, Instruction) and each.opcode == opcode:
+                present = {*each.modifiers, *(modifier.partition("::")[0] for modifier in each.modifiers)}
+                if present.issuperset(modifiers):
+                    return each
+    return None
+
+
 def _instruction_problem(kernel: CompiledKernel, uses: list[str], avoids: list[str]) -> str | None:
-    bodies = (function.body or [] for function in kernel.module.functions.values())
-    instructions = [each for body in bodies for each in walk(body) if isinstance(each, Instruction)]
-
-    def find(pattern: str) -> Instruction | None:
-        opcode, *modifiers = pattern.split(".")
-        for each in instructions:
-            present = {*each.modifiers, *(modifier.partition("::")[0] for modifier in each.modifiers)}
-            if each.opcode == opcode and present.issuperset(modifiers):
-                return each
-        return None
-
     for pattern in uses:
-        if find(pattern) is None:
+        if _find(kernel, pattern) is None:
             return f"gives the right result, but must use `{pattern}`, and its PTX has none."
     for pattern in avoids:
-        if found := find(pattern):
-            line = kernel.info.source_lines.get(found.line, found.line)
+        if found := _find(kernel, pattern):
+            line = editor_line(kernel.info.source, kernel.info.source_lines.get(found.line, found.line))
             return f"gives the right result, but must do without `{pattern}`, and line {line} has `{found.mnemonic}`."
     return None

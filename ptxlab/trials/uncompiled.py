@@ -28,7 +28,7 @@ class Uncompiled:
         return self.reason
 
     def __getattr__(self, name: str) -> NoReturn:
-        if name.startswith("_") or not (hasattr(Kernel, name) or name in ("last_run", "outputs")):
+        if name.startswith("_") or not hasattr(Kernel, name):
             raise AttributeError(name)  # IPython and its inspectors ask for all sorts
         raise CompileError(self.reason)
 
