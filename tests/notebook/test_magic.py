@@ -1,5 +1,6 @@
 """The magic in a real kernel, as nbclient runs it, and in a terminal."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -25,6 +26,8 @@ CELLS = {
     "widgets again": COUNT,
     "run": "saxpy.launch(np.ones(4, 'f'), np.ones(4, 'f'))",
     "kernel": "saxpy",
+    "texts": "y = np.ones(4, 'f'); d = saxpy.debug(y, y.copy()); d.run_to(4); print(d, d.line)\n"
+    "d.finish(); print(d.why('y', 0), saxpy.profile(y, y.copy()))",
     "misspelt": "%%ptxkernel" + MISSPELT,
     "misspelt, allowed": "%%ptxkernel --allow-errors" + MISSPELT,
     "past the end": "%%ptxkernel" + PAST_THE_END,
@@ -58,6 +61,13 @@ def test_a_run_and_a_kernel_display_themselves(outputs):
     assert "grid 1, block 4" in outputs["run"][0].data["text/html"]
     saved, live, _ = outputs["kernel"]
     assert "Registers" in saved.data["text/html"] and WIDGET in live.data
+
+
+def test_printed_lines_are_numbered_as_in_the_editor(outputs):
+    text = "".join(output.text for output in outputs["texts"])
+    assert CELLS["saxpy"].split("\n")[4].strip().startswith("y[i] =")
+    assert "line 5: y[i] =" in text and " on line 5." in text and re.search(r"\n +5 .* y\[i\] =", text)
+    assert re.search(r"lanes: \S+ 4\n", text)
 
 
 def test_a_compile_error_is_its_line_and_a_caret(outputs):

@@ -13,7 +13,7 @@ from ptxlab.analysis.debugger.replay import Replay
 from ptxlab.analysis.debugger.trace import Trace, flags, line_starts
 from ptxlab.analysis.debugger.why import Why
 from ptxlab.analysis.lines import source_lines
-from ptxlab.base.errors import ArgumentError, Dim3, Finding
+from ptxlab.base.errors import ArgumentError, Dim3, Finding, editor_line
 from ptxlab.launch.plan import Launch, Steps
 from ptxlab.ptx.tree import Address
 from ptxlab.sim.lanes import WARP
@@ -73,10 +73,11 @@ class Session:
         if line is None or self.ptx_line is None:
             return f"{head}, {'has left the kernel' if self.step else 'never starts'}"
         source, ptx = self.launch.info.source.split("\n"), self.launch.ptx.split("\n")
+        shown = editor_line(self.launch.info.source, self.ptx_line, is_ptx=True)
         lines = [
             f"{head}, after {self.step:,} of its {self.trace.issued:,} instructions",
-            f"  line {line}: {source[line - 1].strip()}",
-            f"  PTX line {self.ptx_line}: {' '.join(ptx[self.ptx_line - 1].split())}",
+            f"  line {editor_line(self.launch.info.source, line)}: {source[line - 1].strip()}",
+            f"  PTX line {shown}: {' '.join(ptx[self.ptx_line - 1].split())}",
             f"  lanes: {''.join('#' if each else '.' for each in self.active)}",
         ]
         return "\n".join(lines)
@@ -138,7 +139,7 @@ class Session:
         root = follower.of_element(element, write)
         if root.value is None and root.name == element.name:
             root.value = value
-        return Why(element.name, value, root, follower.complete)
+        return Why(element.name, value, root, follower.complete, source=self.launch.info.source)
 
     def why_held(self, name: str, lane: int) -> Steps[Why]:
         """Of a variable or a register in one lane, as it is now."""
@@ -151,7 +152,9 @@ class Session:
             return Why(name, value, None, reason=f"`{name}` = {value!s} comes with the launch, or is a constant")
         follower = yield from following.record(self.replay, self.arrays, self.lines, thread, self.time)
         root = follower.of_register(*place[:2], thread, value.tobytes())
-        return Why(name, value, root, follower.complete, f"`{name}` = {value!s} was set too long ago")
+        return Why(
+            name, value, root, follower.complete, f"`{name}` = {value!s} was set too long ago", self.launch.info.source
+        )
 
     def next_access(self, lane: int) -> tuple[str, int] | None:
         """The array, and the flat index nearest to it, that a lane is about to load or store."""

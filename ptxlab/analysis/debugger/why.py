@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ptxlab.base.errors import Dim3
+from ptxlab.base.errors import Dim3, with_editor_lines
 
 _LINKS_PRINTED = 60
 
@@ -43,8 +43,11 @@ class Why:
     `chain` starts with that write, and has each link before those that it used. It may stop short: see `complete`.
     """
 
-    def __init__(self, element: str, value: Any, root: Link | None, complete: bool = True, reason: str = "") -> None:
+    def __init__(
+        self, element: str, value: Any, root: Link | None, complete: bool = True, reason: str = "", source: str = ""
+    ) -> None:
         """`reason` says why there is no `root`."""
+        self._source = source
         self._reason = reason or f"no thread writes `{element}`"
         self.element, self.value, self.complete = element, value, complete
         self.block: Dim3 | None = root.block if root else None
@@ -72,7 +75,7 @@ class Why:
         ]
         if len(rows) < len(self.rows):
             lines.append(f"and {len(self.rows) - len(rows):,} more links, in `chain`")
-        return "\n".join(lines)
+        return with_editor_lines("\n".join(lines), self._source)
 
 
 def _outline(root: Link) -> Iterator[tuple[Link, int, bool]]:

@@ -8,6 +8,7 @@ from dataclasses import astuple, dataclass, fields
 from ptxlab.analysis.lines import source_lines
 from ptxlab.analysis.profile.counting import Counting
 from ptxlab.base.display import LiveFacade
+from ptxlab.base.errors import editor_line
 from ptxlab.launch.plan import Launch, Steps
 from ptxlab.sim import simulate
 
@@ -50,9 +51,11 @@ class Counts:
 
     def rows(self) -> list[tuple[str, Counters, str]]:
         """Each source line's number, counters and text, then the total."""
-        source = self.launch.info.source.split("\n")
+        source = self.launch.info.source
+        texts = source.split("\n")
         rows = [
-            (str(line), each, " ".join(source[line - 1].split())[:_SOURCE_WIDTH]) for line, each in self.lines.items()
+            (str(editor_line(source, line)), each, " ".join(texts[line - 1].split())[:_SOURCE_WIDTH])
+            for line, each in self.lines.items()
         ]
         return [*rows, ("total", self.total, "")]
 
