@@ -65,14 +65,15 @@ def check(
     at_most: Mapping[str, Formula] | None = None,
     uses: str | Sequence[str] = (),
     avoids: str | Sequence[str] = (),
+    allow_warnings: bool = True,
     timeout: float = 10.0,
 ) -> None:
     """Mark `kernel` on the simulator. Raises `AssertionError`, showing the smallest case that fails.
 
     `expect` is the reference: `"y=a*x+y"`, or `{"y": lambda a, x, y: a * x + y}`. A race or any other error finding
-    fails too, and warnings are printed. `at_most` limits the profile's counters, as in `{"bank_conflicts": 0}`, and
-    `uses` and `avoids` name instructions, as in `"shfl.down"`. `args`, `grid`, `block` and `shared` are as the
-    magic's flags.
+    fails too, and warnings are printed; with `allow_warnings=False`, they fail. `at_most` limits the profile's
+    counters, as in `{"bank_conflicts": 0}`, and `uses` and `avoids` name instructions, as in `"shfl.down"`. `args`,
+    `grid`, `block` and `shared` are as the magic's flags.
 
     `signature`, as in `"y: f32[n], x: f32[n], n: s32"`, states the parameters that the kernel must have, and makes the
     check strict: outputs start as garbage, and there are cases with boundary values, sorted inputs and other schedules.
@@ -112,7 +113,7 @@ def check(
     tried = cases(choose_sizes(marked.info, sizes, exam.args), seeds, is_strict, has_atomics)
     missing = _instruction_problem(marked, _patterns(uses), _patterns(avoids))
     # A wrong result matters more than how it was reached, so it is told first.
-    if problem := exam.first_problem(tried, options) or missing:
+    if problem := exam.first_problem(tried, options, allow_warnings) or missing:
         raise _failure(f"`{marked.name}` {problem}")
     print("\n".join([f"`{marked.name}` passes all {len(tried)} cases.", *exam.remarks.values()]))
 
@@ -183,11 +184,11 @@ class _Exam:
         self.remarks: dict[object, str] = {}  # what does not fail the check, but should be known
         self.inputs = {name for text in self.expect.values() for name in free_names(text)}
 
-    def first_problem(self, tried: list[Case], options: Options) -> str | None:
+    def first_problem(self, tried: list[Case], options: Options, allow_warnings: bool) -> str | None:
         costly = None
         for case in tried:
             report = self._run(case, options)
-            if report.failed:
+            if report.failed or (report.findings and not allow_warnings):
                 return self._describe(report, case, self._errors(report))
             if costly is None and case.seed == 0 and (excess := self._excess(report)):
                 costly = self._describe(report, case, excess, "gives the right result, but at too high a cost")

@@ -30,6 +30,7 @@ def test_a_sample_of_mutants_fails(name):
     [
         ("largest", "(32, 16,", "(16,"),
         ("saturate", "setp.lt", "setp.le"),
+        ("last_out", "acq_rel", "release"),
         ("square", "y[i] =", "y[i] +="),
         ("square", "y: f32[n], x: f32[n], n: s32 = 20", "y: f32[20], x: f32[20], n: s32 = 20"),
         ("square", "n: s32", "n: const"),
