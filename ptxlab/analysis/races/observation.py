@@ -24,10 +24,11 @@ def observed(
 ) -> np.ndarray:
     """For each stamped strong write to a cell, whether a read that observed it precedes what the lane does now.
 
-    `histories` are the region's strong ones. The rows of one lane must have one cell.
+    `histories` are the region's strong ones. The rows of one lane must have one cell. If there is much to go
+    through, it stops once the lowest lanes have shown a race, and gives False for the others.
     """
     askers, first, asker_of = np.unique(lanes, return_index=True, return_inverse=True)
-    seen, start, step = np.zeros(len(lanes), bool), 0, 1
+    seen, start, step, work = np.zeros(len(lanes), bool), 0, 1, 0
     while start < len(askers):
         some = first[start : start + step]
         found = [(manner, *history.whole(cells[some])) for manner, history in histories.items()]
@@ -42,6 +43,9 @@ def observed(
         distinct, numbers = np.unique(np.concatenate((stamps[known], writes[rows])), return_inverse=True)
         keys = np.concatenate((positions[known], asker_of[rows] - start)) * len(distinct) + numbers
         seen[rows] = np.isin(keys[-len(rows) :], keys[: -len(rows)])
+        work += len(stamps)
+        if not seen[asker_of < start + step].all() and work * len(askers) > shadow.PAIR_LIMIT * (start + step):
+            break
         start, step = start + step, max(1, shadow.PAIR_LIMIT * len(some) // max(1, len(stamps)))
     return seen
 

@@ -24,6 +24,7 @@ from ptxlab.sim.state.regions import Region
 
 LOG_LIMIT = 1 << 22  # in lanes
 _ENTRY_SIZE = 64
+_GLOBAL, _SHARED = 0, 1
 _STRICT: frozenset[Idiom] = frozenset()
 
 
@@ -51,6 +52,7 @@ class Ordering:
         # Of the last barrier that was no epoch: a number for the set that a lane waited for, and for that it signalled.
         self._awaited, self._signalled, self._signal_time = np.zeros((3, batch.width), np.int64)
         self._meetings = 0
+        self._last_meeting: Rendezvous | None = None
         self._arrival_times: dict[int, np.ndarray] = {}
         self._note(0, Causality.start_batch, extent)
 
@@ -86,26 +88,32 @@ class Ordering:
             if is_epoch:
                 self.epochs.advance(part, self._batch.time)
                 if part.level == "block":
-                    self._unshown[:, self._selector(part.lanes)], self._marked = False, [None, None]
+                    self._flag_unshown(_GLOBAL, part.lanes, False)
                 continue
-            self._meetings += 1
-            self._has_clocks = True
-            lanes, waited, numbers = part.lanes, part.waited, part.sets + np.int64(self._meetings << 32)
-            self._signalled[lanes], self._signal_time[lanes] = numbers, self._batch.time
-            if waited is not None:
-                self._signal_time[lanes[~waited]] = self._arrival_times[part.barrier][lanes[~waited]]
-                lanes, numbers = lanes[waited], numbers[waited]
-            self._awaited[lanes] = numbers
+            self._met(part)
             if part.level != "some":
                 self._idioms.add(Idiom.EXIT)
         if self._survey.has_fence:
             self._idioms.add(Idiom.SPLIT_FENCE)
         if meeting.level == "block":  # for forgetting shared memory, it counts even if it is no epoch
-            self._unshown[1, self._selector(meeting.lanes)], self._marked[1] = False, None
+            self._flag_unshown(_SHARED, meeting.lanes, False)
+
+    def _met(self, meeting: Rendezvous) -> None:
+        lanes, waited, last = meeting.lanes, meeting.waited, self._last_meeting
+        self._has_clocks, self._last_meeting = True, meeting
+        self._signal_time[lanes] = self._batch.time
+        if last and last.lanes is lanes and last.sets is meeting.sets and last.waited is waited is None:
+            return
+        self._meetings += 1
+        self._signalled[lanes] = numbers = meeting.sets + np.int64(self._meetings << 32)
+        if waited is not None:
+            self._signal_time[lanes[~waited]] = self._arrival_times[meeting.barrier][lanes[~waited]]
+            lanes, numbers = lanes[waited], numbers[waited]
+        self._awaited[lanes] = numbers
 
     def lacks_shared_accesses(self) -> bool:
         """Whether a thread has left with accesses to shared memory that no barrier of its block has shown."""
-        return bool(self._departed()[1].any())
+        return bool(self._departed()[_SHARED].any())
 
     def _departed(self) -> np.ndarray:
         """For global and shared memory, the warps that a thread has left with accesses not yet shown."""
@@ -114,8 +122,10 @@ class Ordering:
             self._left_unshown = batch.alive_count, np.any((self._unshown & ~batch.alive).reshape(2, -1, WARP), axis=2)
         return self._left_unshown[1]
 
-    def _selector(self, lanes: np.ndarray) -> np.ndarray | slice:
-        return lanes if len(lanes) < self._batch.width else slice(None)
+    def _flag_unshown(self, row: int, lanes: np.ndarray, value: bool) -> None:
+        where = self._batch.alive if len(lanes) == self._batch.alive_count else lanes
+        self._unshown[row][slice(None) if len(lanes) == self._batch.width else where] = value
+        self._marked[row] = lanes if value else None
 
     def exchange(self, exchange: Exchange) -> None:
         self._idioms.add(Idiom.SHUFFLE)
@@ -131,8 +141,8 @@ class Ordering:
 
     def access(self, access: Access, touch: Touch, changed: np.ndarray | None) -> None:
         op, region, size = access.op, access.region, self._survey.flag_size
-        if touch.lanes is not self._marked[row := int(region.space == "shared")]:
-            self._unshown[row, self._selector(touch.lanes)], self._marked[row] = True, touch.lanes
+        if touch.lanes is not self._marked[row := _SHARED if region.space == "shared" else _GLOBAL]:
+            self._flag_unshown(row, touch.lanes, True)
         if op.effects.order is None:
             if access.kind != "load" and region in self._flags:
                 self._note(len(touch.lanes), Causality.overwrite, self._flags[region], touch)

@@ -77,14 +77,17 @@ class Judge:
         rivals = [earlier for earlier in shadow.backlogs if _may_race(earlier, manner, alone)]
         for element, cells in touch.cells(shadow.cell_size) if rivals or manner.is_data else ():
             clash = partial(_Clash, access, manner, shadow, element, cells)
-            for earlier in rivals:
-                self._compare(clash(earlier), touch)
+            superseded = [(earlier, self._compare(clash(earlier), touch)) for earlier in rivals]
+            for earlier, where in superseded:  # only now, as a read of one manner may have observed a write of another
+                if where is not None:
+                    shadow.history(earlier).clear(where)
             if manner.writes and (manner is WRITE or manner.is_data):
                 self._write(clash(manner), touch)
         if manner.is_data and not manner.writes:
             shadow.note(manner, touch)
 
-    def _compare(self, clash: _Clash, touch: Touch) -> None:
+    def _compare(self, clash: _Clash, touch: Touch) -> Cells | None:
+        """Reports the races, and gives the cells whose history of that manner is no longer needed."""
         history, lanes, epochs = clash.shadow.history(clash.earlier), touch.lanes, self._ordering.epochs
         if clash.access.op.effects.proxy == "texture" and len(stale := np.flatnonzero(history.latest[clash.cells])):
             self._report(clash, stale, history.latest[clash.cells][stale], [Idiom.READ_ONLY])
@@ -101,9 +104,10 @@ class Judge:
                     break
         # Whatever follows a write follows what it was held against too, or races with it.
         if clash.manner is WRITE and clash.earlier is not WRITE:
-            history.clear(clash.cells)
-        elif unordered is not None and self._supersedes(clash.manner, clash.earlier):
-            history.clear(as_array(clash.cells)[~np.isin(touch.index, touch.index[unordered])])
+            return clash.cells
+        if unordered is not None and self._supersedes(clash.manner, clash.earlier):
+            return as_array(clash.cells)[~np.isin(touch.index, touch.index[unordered])]
+        return None
 
     def _blocks_differ(self, lanes: np.ndarray, stamps: np.ndarray) -> np.ndarray:
         batch = self._batch
@@ -221,14 +225,17 @@ class Judge:
         idioms: list[Idiom] | Callable[[], list[Idiom]] | None = None,
     ) -> bool:
         """A warning if there are `idioms`, and otherwise an error. Says whether it is an error."""
-        access, stamp = clash.access, int(stamps[0])
+        first = positions.argmin()
+        access, stamp = clash.access, int(stamps[first])
 
         def message() -> str:
             other, finisher = self._copies.get((stamp >> 32, access.region.address)) or (self._ops[stamp >> 32], None)
-            race = Race(access, clash.element, int(positions[0]), stamp, other, clash.earlier.writes, finisher)
+            race = Race(access, clash.element, int(positions[first]), stamp, other, clash.earlier.writes, finisher)
             if idioms is None:
                 return self._wording.error(race)
             return self._wording.warning(race, idioms() if callable(idioms) else idioms)
 
-        self._reporter.report("race", access.op, access.lanes[positions], message, "warning" if idioms else "error")
+        self._reporter.report(
+            "race", access.op, np.roll(access.lanes[positions], -first), message, "warning" if idioms else "error"
+        )
         return idioms is None

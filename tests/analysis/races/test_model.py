@@ -137,6 +137,15 @@ ERRORS = {
         "\n    if tid.x == 0 and atomic_add(flag[0], 1) == «0¦nctaid.x - 1»:\n        flag[0] = 0  # here",
         "atomically updated",
     ),
+    "a flag is reset only once it is seen": (
+        f"""
+    x[gid.x] = atomic_load(flag[1])
+    if gid.x == 0:
+        atomic_add(flag[0], 1)
+    if gid.x == 64:
+        {poll("relaxed", flag="«1¦0»", until="«0¦1»")}flag[0] = 0  # here""",
+        "atomically updated",
+    ),
     "a flag is read plainly only once it is seen": (
         f"""
     if gid.x == 0:
@@ -324,3 +333,8 @@ def test_check_passes_an_idiom_and_mentions_it(capsys):
     ptxlab.check(kernel, expect="y=5", block=32, grid=1)
     printed = capsys.readouterr().out
     assert "passes" in printed and Idiom.SAME_VALUE.reliance in printed
+
+
+def test_a_race_of_very_many_reads_with_very_many_atomics_is_found_in_time():
+    source = f"{SIGNATURE}\n    atomic_add(flag[gid.x % 4], 1)\n    assert flag[gid.x % 4] > 0"
+    assert [each.kind for each in findings(source, grid=512, block=256, timeout=30)][:1] == ["race"]
