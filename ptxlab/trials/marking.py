@@ -13,9 +13,10 @@ from typing import Any
 
 import numpy as np
 
+from ptxlab.analysis.profile import profile_steps
 from ptxlab.base.display import record_of
 from ptxlab.base.errors import ArgumentError, did_you_mean, editor_line
-from ptxlab.launch.arguments import const_names, entry_params
+from ptxlab.launch.arguments import const_names
 from ptxlab.launch.casting import describe
 from ptxlab.launch.expressions import evaluate, free_names, parse_call
 from ptxlab.launch.plan import finish
@@ -67,6 +68,7 @@ def check(
     avoids: str | Sequence[str] = (),
     allow_warnings: bool = True,
     timeout: float = 10.0,
+    cooperative: bool = False,
 ) -> None:
     """Mark `kernel` on the simulator. Raises `AssertionError`, showing the smallest case that fails.
 
@@ -92,7 +94,9 @@ def check(
     marked = record_of(kernel)
     texts = _Texts(marked)
     shape = {name: None if value is None else texts.of(value) for name, value in [("grid", grid), ("block", block)]}
-    options = Options(shape["grid"], shape["block"], texts.of(shared), rtol=rtol, atol=atol, timeout=timeout)
+    options = Options(
+        shape["grid"], shape["block"], texts.of(shared), rtol=rtol, atol=atol, timeout=timeout, cooperative=cooperative
+    )
     given = texts.by_name(args, "args")
     const_texts = {name: given.pop(name) for name in const_names(marked.info) if name in given}
     consts = {name: evaluate(text, "args", texts.names) for name, text in const_texts.items()}
@@ -238,11 +242,8 @@ class _Exam:
         if not self.at_most:
             return []
         setup = report.setup
-        assert setup is not None
-        values = [setup.values[param.name] for param in entry_params(self.kernel.info)]
-        profile = Kernel(self.kernel).profile(
-            *values, grid=setup.grid, block=setup.block, shared=setup.shared, timeout=None
-        )
+        assert setup is not None and report.launch is not None
+        profile = finish(profile_steps(replace(report.launch, timeout=None)))
         scalars = {name: v.item() if isinstance(v, np.generic) else v for name, v in setup.values.items()}
         lines = []
         for counter, text in self.at_most.items():

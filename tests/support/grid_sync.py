@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import ptxlab
+from tests.support.gpu_launches import compiled
 
 SOURCE = """#include <cooperative_groups.h>
 __global__ void reverse(int *y, int *between) {
@@ -15,7 +16,7 @@ __global__ void reverse(int *y, int *between) {
 
 
 def blocks_wait_for_each_other(backend):
-    kernel, y = ptxlab.compile(SOURCE, cuda=True), np.arange(64 * 40, dtype=np.int32)
+    kernel, y = compiled(SOURCE, cuda=True), np.arange(64 * 40, dtype=np.int32)
     run = kernel.launch(y, y * 0, grid=40, block=64, cooperative=True, backend=backend)
     assert y.tolist() == list(range(len(y)))[::-1] and run.checked and not run.findings
     with pytest.raises(ptxlab.ArgumentError, match="at once"):

@@ -64,3 +64,16 @@ def test_the_timeout_covers_preparing():
     with pytest.raises(ptxlab.LaunchError, match="still preparing"):
         kernel.launch(grid=1, block=1, timeout=1e-6)
     assert kernel.launch(grid=1, block=1, timeout=None).checked
+
+
+def test_a_store_to_a_huge_variable_runs_or_states_the_limit():
+    source = ".global .align 4 .b8 g[500000000]; .entry k() {{ {} }}"
+    assert not run_cell(source.format("st.global.u8 [g], 1;"), "--block 1").failed
+    report = run_cell(source.format("st.global.u32 [g], 1; bar.sync 0; st.global.u8 [g], 2;"), "--block 2")
+    assert isinstance(report.error, ptxlab.BackendError) and "268,435,456" in str(report.error)
+
+
+def test_a_long_chain_of_calls_meets_the_limit_on_depth():
+    chain = "".join(f".func f{n}() {{ call f{n - 1}; }}\n" for n in range(1, 3000))
+    with pytest.raises(ptxlab.LaunchError, match="256 deep"):
+        ptxlab.compile(".func f0() { ret; }\n" + chain + ".entry k() { call f2999; }").launch(grid=1, block=1)

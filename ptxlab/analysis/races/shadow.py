@@ -8,11 +8,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ptxlab.analysis.races.stamps import ACTOR, ASYNC, Cells, Forgotten, Touch, as_array, ranges
+from ptxlab.base.errors import BackendError
 from ptxlab.sim.lanes import run_starts
 
 BACKLOG_LIMIT = 1 << 20
 OVERFLOW_LIMIT = 1 << 18
 PAIR_LIMIT = 1 << 20
+MAX_CELLS = 1 << 28  # of one array; each takes 9 bytes for each manner of access
 
 Pairs = tuple[np.ndarray, np.ndarray]  # positions among the lanes of an access, each with an earlier access's stamp
 
@@ -161,6 +163,12 @@ class Shadow:
 
     def refine(self, cell_size: int) -> None:
         if cell_size < self.cell_size:
+            # Untouched history costs no memory until it is split.
+            if self._histories and self._size // cell_size > MAX_CELLS:
+                raise BackendError(
+                    f"an array that is accessed in several sizes may have {MAX_CELLS:,} of the smallest, and one has "
+                    f"{self._size // cell_size:,}; shrink it, or turn the checks off with `--no-check` or `check=False`"
+                )
             for history in self._histories.values():
                 history.split_cells(self.cell_size // cell_size)
             self._owners = self._owners.repeat(self.cell_size // cell_size)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from ptxlab.base.errors import BackendError
 from ptxlab.launch.plan import Launch, Outcome, Steps
 from ptxlab.sim.machine.loading import load
 from ptxlab.sim.machine.loop import Machine
@@ -26,3 +27,6 @@ def simulate(launch: Launch, observers: Sequence[Observer] = (), schedule: int |
             return machine.outcome()
         except Restart:
             spent = machine.seconds
+        except MemoryError:
+            fix = "use smaller arrays" + ", or turn the checks off with `--no-check` or `check=False`" * bool(observers)
+            raise BackendError(f"this machine has too little memory to simulate the launch; {fix}") from None
