@@ -11,6 +11,7 @@ from dataclasses import replace
 from ptxlab.ptx import flow
 from ptxlab.ptx.layout import size_of
 from ptxlab.ptx.tree import Address, Instruction, Integer, Name, Operand, Variable
+from ptxlab.ptx.types import TYPES
 
 _LOCAL, _GENERIC = Name("%SPL"), Name("%SP")
 
@@ -24,6 +25,7 @@ def split_depot(body: flow.Body) -> list[Variable]:
     starts = sorted({0, *(offset for each in users if (offset := _offset(each)) is not None)})
     if starts[0] < 0 or starts[-1] >= size_of(depot):
         return []
+    _add_unnamed(starts, [each for each in users if _in_address(each)])
     objects = [
         replace(depot, name=f"{depot.name}+{start}", shape=(end - start,))
         for start, end in zip(starts, [*starts[1:], size_of(depot)], strict=True)
@@ -47,6 +49,24 @@ def split_depot(body: flow.Body) -> list[Variable]:
     body.variables |= {each.name: each for each in objects}
     body.variables[depot.name] = replace(depot, shape=(0,))
     return objects
+
+
+def _add_unnamed(starts: list[int], accesses: list[Instruction]) -> None:
+    """An object whose address is never taken stays with the one before it, unless that would misalign it."""
+    places = {
+        (operand.offset, _access_size(each))
+        for each in accesses
+        for operand in each.operands
+        if isinstance(operand, Address)
+    }
+    for offset, size in sorted(places, key=lambda place: (place[0], -place[1])):
+        if offset > 0 and (offset - starts[bisect.bisect_right(starts, offset) - 1]) % size:
+            bisect.insort(starts, offset)
+
+
+def _access_size(instruction: Instruction) -> int:
+    count = next((int(each[1:]) for each in instruction.modifiers if each in ("v2", "v4", "v8")), 1)
+    return count * TYPES[instruction.modifiers[-1]].size
 
 
 def _sets_up(instruction: Instruction) -> bool:
