@@ -41,7 +41,15 @@ class Machine(State):
                     if group is None:
                         return False
                 self.batch.time = time
-                self._issue(group)
+                op = group.op
+                if op.guard is None:
+                    for observer in self.observers:
+                        observer.issue(op, group, None)
+                    op.run(self, group)
+                else:
+                    group = self._issue_guarded(group, op.guard(group))
+                if group.op is op:  # no branch leads straight to itself: it goes by its loop's end
+                    group.op = op.next
                 self.completed = time
                 if not time % _STRIDE:
                     if self.scheduler.fruitless_wakes > _FRUITLESS_WAKES:
@@ -97,15 +105,15 @@ class Machine(State):
         final: list[np.ndarray | None] = [region.data[: region.size] for region in buffers]
         return Outcome(final, self.seconds * 1000, "".join(self.reporter.stdout), self.reporter.findings(), written)
 
-    def _issue(self, group: Group) -> None:
+    def _issue_guarded(self, group: Group, guard: np.ndarray) -> Group:
+        """Gives the group that goes on."""
         op = group.op
-        guard = op.guard and op.guard(group)
-        if guard is not None and len(guard) > 1 and np.count_nonzero(guard) in (0, len(guard)):
+        if len(guard) > 1 and np.count_nonzero(guard) in (0, len(guard)):
             guard = guard[:1]
         for observer in self.observers:
             observer.issue(op, group, guard)
-        if guard is None or len(guard) == 1:
-            if guard is None or guard[0]:
+        if len(guard) == 1:
+            if guard[0]:
                 op.run(self, group)
         elif op.effects.steers:
             self.scheduler.suspend()
@@ -119,8 +127,7 @@ class Machine(State):
                 self.reporter.stop("deadlock", guarded, fault, ~member_bits(guarded.lanes) != 0)
             op.run(self, guarded)
             guarded.flush()
-        if group.op is op:  # no branch leads straight to itself: it goes by its loop's end
-            group.op = op.next
+        return group
 
     def _widen(self) -> None:
         """Blocks may be waiting for others that have not started, so more must run at once."""
