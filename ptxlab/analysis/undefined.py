@@ -15,6 +15,7 @@ import numpy as np
 from ptxlab.analysis.divergence import Divergence, MaskFault
 from ptxlab.analysis.origins import DEFINED, MARK, UNSET, Origins
 from ptxlab.ptx.effects import Action, Arithmetic
+from ptxlab.ptx.layout import padding
 from ptxlab.ptx.liveness import read_before_written
 from ptxlab.ptx.tree import Integer, Name, Not, Operand, Vector
 from ptxlab.sim.code.ops import CARRY, Frame, Op, Routine
@@ -39,6 +40,10 @@ class _MarkedMemory:
         self._size = region.size
         self._all_defined: bool | None = False  # None: not looked at since the last write
         self._defined: Remembered[int] = Remembered()  # indices, with the size of their elements, found all defined
+        declared = region.views[0].declared
+        self._padding = np.zeros(region.stride, bool)
+        if declared is not None and declared.base.names:
+            self._padding[: declared.itemsize] = padding(declared)
         if region.views[0].name == RESERVED_SHARED:  # its users set single bits of words that they never initialise
             self._rows[:] = DEFINED ^ UNSET
 
@@ -46,7 +51,7 @@ class _MarkedMemory:
         return self._rows.reshape(-1).view(f"V{size * MARK.itemsize}")
 
     def read(self, index: np.ndarray, size: int) -> Marks:
-        """An element with any defined byte counts as defined: padding travels with structures."""
+        """An element with any defined byte counts as defined, and so does mere padding: it travels with structures."""
         if self._all_defined is None and self._rows.size <= 16 * len(index):
             self._all_defined = bool((self._rows[:, : self._size] == DEFINED ^ UNSET).all())
         if self._all_defined or self._defined.get(index) == size:
@@ -55,7 +60,8 @@ class _MarkedMemory:
         if (stored == DEFINED ^ UNSET).all():
             self._defined.put(index, size)
             return None
-        return (stored.reshape(-1, size) ^ UNSET).min(axis=1)
+        is_padding = self._padding.reshape(-1, size).all(axis=1).take(index, mode="wrap")
+        return np.where(is_padding, MARK.type(DEFINED), (stored.reshape(-1, size) ^ UNSET).min(axis=1))
 
     def write(self, index: np.ndarray, size: int, marks: Marks) -> None:
         if marks is None and (self._all_defined or self._defined.get(index) == size):

@@ -108,3 +108,11 @@ def subscripts(dtype: np.dtype, offset: int) -> str:
         if 0 <= offset - start < member.itemsize
     )
     return next(inside, "")
+
+
+def padding(dtype: np.dtype) -> np.ndarray:
+    """For each byte, whether it belongs to no member."""
+    unused = np.full(dtype.base.itemsize, dtype.base.names is not None)
+    for _, member, start in members(dtype.base):
+        unused[start : start + member.itemsize] &= padding(member)
+    return np.tile(unused, math.prod(dtype.shape))

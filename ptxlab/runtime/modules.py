@@ -11,6 +11,7 @@ import numpy as np
 
 from ptxlab.base.errors import ArgumentError, did_you_mean
 from ptxlab.frontend import Request, Unit, compile_request
+from ptxlab.ptx.symbols import cpp_name
 from ptxlab.runtime.compiled import CompiledKernel
 from ptxlab.runtime.kernel import Kernel, file_request, text_request
 
@@ -33,7 +34,8 @@ class Variables(Mapping[str, np.ndarray]):
                 self._symbols.setdefault(variable.name, variable.symbol)
 
     def __getitem__(self, name: str) -> np.ndarray:
-        if (symbol := self._symbols.get(name, name)) not in self.by_symbol:
+        qualified = (symbol for symbol in self.by_symbol if cpp_name(symbol).qualified == name)
+        if (symbol := self._symbols.get(name) or next(qualified, name)) not in self.by_symbol:
             hint = did_you_mean(str(name), self) or f"; it has {', '.join(self) or 'none'}"
             raise UnknownVariable(f"the module has no variable `{name}` that the host can use{hint}")
         return self.by_symbol[symbol]
@@ -41,6 +43,8 @@ class Variables(Mapping[str, np.ndarray]):
     def __setitem__(self, name: str, value: Any) -> None:
         variable = self[name]
         try:
+            if variable.dtype.kind in "iu" and np.any(np.mod(value, 1)):
+                raise ValueError("it takes whole numbers")
             variable[...] = value
         except (TypeError, ValueError, OverflowError) as error:
             raise ArgumentError(f"`{name}` is {variable.dtype} with shape {variable.shape}: {error}") from None

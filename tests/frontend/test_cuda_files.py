@@ -203,3 +203,17 @@ def test_local_objects_still_work_when_set_apart(options):
     y = np.arange(5, dtype=np.float32)
     run = ptxlab.compile(source, cuda=True, options=options).launch(y, (3, [1, 2, 3]), 1, grid=1, block=1)
     assert (y[0], run.stdout, run.findings) == (10 + 4 + 104, "1 1", [])
+
+
+@pytest.mark.parametrize(("fill", "kinds"), [("s[t].i = t;", []), ("", ["uninitialized"])])
+def test_a_structs_padding_need_not_be_written(fill, kinds, recwarn):
+    source = f"""struct S {{ double v; int i; }};
+    __global__ void k(S *y) {{
+        __shared__ S s[32];
+        int t = threadIdx.x;
+        s[t].v = t; {fill}
+        __syncthreads();
+        y[t] = s[31 - t];
+    }}"""
+    run = ptxlab.compile(source, cuda=True).launch(np.zeros(32, "V16"), grid=1, block=32)
+    assert [finding.kind for finding in run.findings] == kinds

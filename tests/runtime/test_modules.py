@@ -39,6 +39,9 @@ def test_variables_have_the_sources_types():
     assert (variables["a::flag"].item(), variables["b::flag"].item()) == (True, 0.5)
     with pytest.raises(ptxlab.ArgumentError, match="did you mean `points`"):
         variables["point"]
+    for wrong in (2.7, [1, 2]):
+        with pytest.raises(ptxlab.ArgumentError, match="`grid` is int16"):
+            variables["grid"] = wrong
     assert "point" not in variables and list(module) == ["k"]
 
 

@@ -30,12 +30,18 @@ class UnknownInCondition(ArgumentError):
         self.name = name.replace(_PREFIX, "%")
 
 
-def _c_divide(a: Any, b: Any) -> Any:
-    is_whole = isinstance(a, int | np.integer) and isinstance(b, int | np.integer)
-    return abs(int(a)) // abs(int(b)) * (1 if (a < 0) == (b < 0) else -1) if is_whole else a / b
+def _divide(a: Any, b: Any, symbol: str) -> Any:
+    """Integers go toward zero, as PTX's `div` and `rem` do."""
+    if not (isinstance(a, int | np.integer) and isinstance(b, int | np.integer)):
+        return a / b if symbol == "Div" else a // b if symbol == "FloorDiv" else a % b
+    quotient = abs(int(a)) // abs(int(b)) * (1 if (a < 0) == (b < 0) else -1)
+    return int(a) - quotient * int(b) if symbol == "Mod" else quotient
 
 
-class _CMeaning(ast.NodeTransformer):
+class _KernelsMeaning(ast.NodeTransformer):
+    def __init__(self, is_cuda: bool) -> None:
+        self._divisions = (ast.FloorDiv, ast.Mod, *[ast.Div] * is_cuda)
+
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
         """`!` was written as `~+`, which binds as tightly."""
         self.generic_visit(node)
@@ -46,8 +52,8 @@ class _CMeaning(ast.NodeTransformer):
 
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
-        is_division = isinstance(node.op, ast.Div)
-        return ast.Call(ast.Name(_c_divide.__name__), [node.left, node.right], []) if is_division else node
+        operands = [node.left, node.right, ast.Constant(type(node.op).__name__)]
+        return ast.Call(ast.Name(_divide.__name__), operands, []) if isinstance(node.op, self._divisions) else node
 
 
 class Condition:
@@ -59,7 +65,7 @@ class Condition:
             code = _C_TOKEN.sub(lambda token: token[1] or token[2] or _C_WORDS.get(token[0], token[0]), code)
         try:
             tree = ast.parse(_REGISTER.sub(rf"\1{_PREFIX}\2", code).strip(), mode="eval")
-            self._code = ast.unparse(_CMeaning().visit(tree) if is_cuda else tree)
+            self._code = ast.unparse(_KernelsMeaning(is_cuda).visit(tree))
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             language = "C or Python" if is_cuda else "Python"
             raise ArgumentError(f"when: `{self._text}` is not a {language} expression; equality is `==`") from None
@@ -105,7 +111,7 @@ class Condition:
             else:
                 scope[name] = value
         try:
-            result = evaluate(self._code, "when", scope, {_c_divide.__name__: _c_divide})
+            result = evaluate(self._code, "when", scope, {_divide.__name__: _divide})
         except ArgumentError as error:
             if isinstance(error.__context__, IndexError | ZeroDivisionError):
                 return False  # as in a lane that is about to skip the access

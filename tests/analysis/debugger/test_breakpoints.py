@@ -72,6 +72,14 @@ def test_a_cuda_cell_takes_c(when, thread):
     assert thread_of(d) == thread
 
 
+def test_a_condition_divides_as_the_kernel_does():
+    x = np.arange(64, dtype=np.int32) - 10
+    for when, thread in (("x[i] % 4 == -1", 1), ("x[i] % 4 == 3", 13), ("x[i] // 4 == -1", 3)):
+        d = LOOP.debug(x * 0, x, grid=1, block=64)
+        d.run_to(9, when)
+        assert thread_of(d) == thread
+
+
 def test_the_array_of_a_cuda_finding():
     d = ptxlab.compile(CUDA, cuda=True).debug(np.zeros(64, np.float32), np.zeros(64, np.float32), 1, grid=1, block=64)
     with pytest.raises(ptxlab.LaunchError):
