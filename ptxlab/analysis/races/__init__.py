@@ -33,11 +33,12 @@ class RaceCheck(Observer):
         # What earlier attempts at this launch have shown.
         self._thorough: set[str] = set()  # arrays whose whole history is needed
         self._not_guesses: set[Op] = set()
+        self._flag_arrays: set[str] = set()
 
     def start(self, layout: Layout) -> None:
         self._survey = _survey(layout.program)
         self._ordering = Ordering(self._survey, bool(self._thorough))
-        self._judge = Judge(self._survey, self._ordering)
+        self._judge = Judge(self._survey, self._ordering, self._flag_arrays)
         self._shadows: dict[Region, Shadow] = {}
         self._guesses = {op for loads in self._survey.guesses.values() for op in loads} - self._not_guesses
         self._copies = Copies(0, False)

@@ -19,6 +19,8 @@ class Survey:
         self.has_fence = any(op.effects.action is Action.FENCE for op in ordered)
         self.releases = any(op.effects.releases for op in ordered)
         self.has_acquiring_access = any(op.effects.acquires for op in self.strong)
+        barriers = (op for op in program.ops() if op.effects.action is Action.BARRIER and not op.effects.has_result)
+        self.has_counted_barrier = any(len(op.instruction.operands) > 1 for op in barriers)
         self.awaits_copies = any(op.effects.action is Action.AWAIT_COPIES for op in program.ops())
         narrow = [op.effects for op in ordered if is_block_scoped(op) and op.effects.space != "shared"]
         self.has_block_scope = any(each.acquires or each.releases for each in narrow)
@@ -32,6 +34,7 @@ class Survey:
 
         self.polls: set[Op] = set()  # strong reads on which the end of a loop depends
         self.tested: set[Op] = set()  # those on which any branch does
+        self._updating: set[Op] = set()  # those that decide a volatile store or give its value, as data does
         self.guesses: dict[Op, set[Op]] = defaultdict(set)  # for a compare-and-swap, plain loads of what it may expect
         for routine in program.routines.values() if self.strong else ():
             self._read(routine)
@@ -39,8 +42,7 @@ class Survey:
             op for op in self.strong if op.effects.action is Action.ATOMIC and op.effects.operation is Arithmetic.ADD
         }
         self.tickets = adds - self.polls
-        self.flags = self.polls | self.tested if self.has_fence else self.polls
-        self.has_volatile_flag = any(op.effects.volatile for op in self.flags)
+        self.flags = self.polls | (self.tested - self._updating) if self.has_fence else self.polls
 
     def _read(self, routine: Routine) -> None:
         slices = _Slices(routine)
@@ -48,6 +50,11 @@ class Survey:
         self.tested |= _strong_reads(
             slices.behind(name for op in tests for name in flow.names_in(op.instruction.guard))
         )
+        if stores := [op for op in routine.ops if _is_volatile_store(op)]:
+            deciding = [op for op in tests if op in stores or (op.effects.branches and _guards_a_volatile_store(op))]
+            names = [name for op in deciding for name in flow.names_in(op.instruction.guard)]
+            names += (name for op in stores for name in flow.names_in(op.instruction.operands[1]))
+            self._updating |= _strong_reads(slices.behind(names))
         exits = (name for op in _loop_exits(routine, tests) for name in flow.names_in(op.instruction.guard))
         polls = _strong_reads(slices.behind(exits))
         # A compiler peels off the first round of a polling loop.
@@ -109,6 +116,31 @@ def _loop_exits(routine: Routine, tests: list[Op]) -> Iterator[Op]:
         loops = (end for end in ends if end.next.rank <= op.rank < end.rank)
         if any(op.effects.leaves or max(ranks) > end.rank for end in loops):
             yield op
+
+
+def _guards_a_volatile_store(branch: Op) -> bool:
+    """Whether only one of its arms leads to such a store, and with no fence on the way."""
+    arms = branch.next, branch.targets[0]
+    return any(
+        any(map(_is_volatile_store, _ahead(arm, Action.FENCE) - _ahead(other, None)))
+        for arm, other in (arms, arms[::-1])
+    )
+
+
+def _ahead(start: Op, stop: Action | None) -> set[Op]:
+    """The ops that can follow without going round a loop, up to one with the action `stop`."""
+    found, pending = set(), [start]
+    while pending:
+        op = pending.pop()
+        if op not in found and op.effects.action is not stop:
+            found.add(op)
+            goes_on = op.instruction.guard or not (op.effects.branches or op.effects.leaves)
+            pending += (each for each in (*op.targets, *[op.next] * bool(goes_on)) if each.rank > op.rank)
+    return found
+
+
+def _is_volatile_store(op: Op) -> bool:
+    return op.effects.volatile and op.effects.action is Action.STORE
 
 
 def _called(ops: Iterable[Op]) -> Iterator[Op]:

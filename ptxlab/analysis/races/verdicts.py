@@ -20,7 +20,7 @@ from ptxlab.ptx.effects import Action
 from ptxlab.sim.code.ops import Op
 from ptxlab.sim.lanes import BITS, pick, reinterpret, spread
 from ptxlab.sim.state.batch import Batch
-from ptxlab.sim.state.events import Access
+from ptxlab.sim.state.events import Access, Restart
 from ptxlab.sim.state.regions import Region
 from ptxlab.sim.state.reporter import Reporter
 
@@ -45,7 +45,9 @@ def _may_race(a: Manner, b: Manner, in_one_block: bool) -> bool:
 
 
 class Judge:
-    def __init__(self, survey: Survey, ordering: Ordering) -> None:
+    def __init__(self, survey: Survey, ordering: Ordering, flag_arrays: set[str]) -> None:
+        """It adds to `flag_arrays` those that a volatile flag is read from. Their volatile stores may conflict."""
+        self._flag_arrays, self._taken_for_data = flag_arrays, set[str]()
         self._survey, self._ordering = survey, ordering
         self._spans = Spans()
         self._ops: dict[int, Op] = {}  # by time
@@ -61,6 +63,14 @@ class Judge:
     def check(self, access: Access, touch: Touch, manner: Manner, shadow: Shadow, copies: Iterable[Pairs]) -> None:
         """Reports the races of an access, and adds it to the shadow. `copies` are those in flight that it meets."""
         self._ops[self._batch.time] = op = access.op
+        if (
+            op.effects.volatile
+            and not manner.is_data
+            and (array := access.region.views[0].name) not in self._flag_arrays
+        ):
+            self._flag_arrays.add(array)
+            if array in self._taken_for_data:
+                raise Restart
         for positions, stamps in copies:
             in_flight = WRITE._replace(writes=access.region.space == "shared")
             self._report(_Clash(access, manner, shadow, 0, touch.index, in_flight), positions, stamps)
@@ -157,8 +167,10 @@ class Judge:
             apart = self._blocks_differ(clash.access.lanes[positions], stamps) & _may_race(same_size, b, False)
             if not apart.any():
                 return self._report(clash, positions, stamps, [Idiom.MIXED_SIZES])
-        if volatile_stores and self._survey.has_volatile_flag:
-            return False
+        if volatile_stores:
+            if (array := clash.access.region.views[0].name) in self._flag_arrays:
+                return False
+            self._taken_for_data.add(array)
 
         if idioms := self._ordering.idioms():
             excused = self._is_excused(clash, idioms, positions, stamps)

@@ -18,14 +18,15 @@ from ptxlab.sim.state.batch import Batch
 from ptxlab.sim.state.events import Access
 from ptxlab.sim.state.reporter import Reporter
 
-_TERMS = ("barrier", "warp_barrier", "fence", "atomic_load", "release", "acquire")
-_PTX = ("barrier", "`bar.warp.sync`", "a `fence`", "an `ld.relaxed`", "`.release`", "`.acquire`")
+_TERMS = ("barrier", "warp_barrier", "fence", "atomic_load", "atomic_store", "release", "acquire")
+_PTX = ("barrier", "`bar.warp.sync`", "a `fence`", "an `ld.relaxed`", "an `st.release`", "`.release`", "`.acquire`")
 _SPELLINGS = {
     "builder": (
         "`sync()`",
         "a `sync_warp()`",
         "a `fence()`",
         "an `atomic_load`",
+        "an `atomic_store`",
         '`order="release"`',
         '`order="acquire"`',
     ),
@@ -34,8 +35,9 @@ _SPELLINGS = {
         "a `__syncwarp()`",
         "a `__threadfence()`",
         "an atomic or `volatile` load",
-        "a `__threadfence()` before",
-        "one after",
+        "an `atomicExch`",
+        "`memory_order_release` (or a `__threadfence()` before)",
+        "`memory_order_acquire` (or a `__threadfence()` after)",
     ),
 }
 
@@ -87,6 +89,8 @@ class Wording:
             f"{self._access(race)}, which the `cp.async` of {self._thread(race)} on {line_name(race.other)} "
             f"may still be {'writing' if race.wrote else 'reading'}"
         )
+        if race.finisher is None and self._survey.awaits_copies:
+            return f"{text}; no wait of that thread has covered it yet: commit it, and wait for its group first"
         if race.finisher is None:
             return f"{text}; that thread must first run `cp.async.wait_group` or `cp.async.wait_all`"
         if race.stamp & ASYNC:
@@ -104,6 +108,8 @@ class Wording:
             return "and nothing orders the two blocks"
         if race.stamp >> 32 == self._batch.time:
             return "in the same instruction"
+        if self._survey.has_counted_barrier:
+            return "with no barrier between that the one arrives at and the other then waits for"
         return f"with no {self._terms['barrier']} between"
 
     def _advice(self, race: Race) -> str:
@@ -111,10 +117,16 @@ class Wording:
         if all(op.effects.order for op in (later, earlier)) and any(map(is_block_scoped, (later, earlier))):
             return ""
         advice = "; `volatile` orders nothing" * (later.effects.volatile or earlier.effects.volatile)
+        for strong, weak in ((earlier, later), (later, earlier)):
+            is_plain = weak.effects.action is Action.STORE and weak.effects.order is None
+            if strong in self._survey.polls and is_plain and weak.line > strong.line:  # an earlier store may set it up
+                return f"; a flag or a lock that others poll must be written with {self._terms['atomic_store']}"
         if self._hands_over(earlier, later):
             if self._blocks_differ(race) and self._survey.has_block_scope:
                 return f"{advice}; a fence, release or acquire whose scope is `cta` gives no order between blocks"
             rule = "; a flag or a lock gives order only if it is written with {release} and read with {acquire}"
+            if any(op.effects.releases and op.line > earlier.line for op in self._survey.strong):
+                rule = "; a flag or a lock that is released gives order only if it is also read with {acquire}"
             return advice + rule.format_map(self._terms)
         return advice + "; threads that update one element together need an atomic" * self._is_joint_update(race)
 
@@ -124,7 +136,9 @@ class Wording:
         waits = survey.polls | {op for op in survey.tested if op.effects.action is Action.LOAD or op.effects.swaps}
         waits = {op for op in waits | (survey.tickets if survey.has_fence else set()) if op.line < later.line}
         waits -= {op for op in waits if op.effects.action is Action.AWAIT_PHASE or survey.guesses.get(op)}
+        waits -= {op for op in waits if op.effects.volatile and op not in survey.flags}
         signals = {op for op in survey.strong if op.effects.writes_memory and op.line > earlier.line}
+        signals.discard(later)
         is_weak = not any(op.effects.acquires for op in waits) or not any(op.effects.releases for op in signals)
         return bool(waits and signals) and (is_weak or survey.has_block_scope)
 

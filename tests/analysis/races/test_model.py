@@ -79,6 +79,43 @@ ERRORS = {
     for (int d = 32; d > 0; d /= 2) { if (t < d && p[t + d] > p[t]) p[t] = p[t + d]; «¦__syncthreads();» }  // here"""),
         "`volatile` orders nothing",
     ),
+    "volatile minimum beside an unrelated fence": (
+        cuda("""
+    volatile int* p = s; p[t] = -x[g]; __syncthreads();
+    for (int d = 32; d > 0; d /= 2) { if (t < d && p[t + d] < p[t]) p[t] = p[t + d]; «¦__syncthreads();» }  // here
+    if (t == 0) { y[blockIdx.x] = p[0]; __threadfence(); }"""),
+        "`volatile` orders nothing",
+    ),
+    "volatile test and set beside a fence": (
+        cuda("\n    volatile int* v = y + «0¦g»; if (x[g] > *v) *v = x[g]; __threadfence();  // here"),
+        "`volatile` orders nothing",
+    ),
+    "volatile stores beside a flag elsewhere": (
+        cuda("""
+    volatile unsigned* ready = flag; if (g == 0) *ready = 1; while (!*ready);
+    ((volatile int*)y)[«0¦g»] = g;  // here"""),
+        "`volatile` orders nothing",
+    ),
+    "a volatile flag looked at once": (
+        cuda("""
+    volatile int* data = y; volatile unsigned* ready = flag;
+    if (g == 0) { data[0] = 7; __threadfence(); *ready = 1; }
+    __syncthreads();
+    if (g == 64 && *ready) { «¦__threadfence();» data[1] = data[0]; }  // here"""),
+        "`volatile` orders nothing",
+    ),
+    "a lock released by a plain store": (
+        """
+    if tid.x == 0:
+        while atomic_cas(flag[0], 0, 1, order="acquire") != 0: pass
+        fence(); «flag[0] = 0¦atomic_store(flag[0], 0)»  # here""",
+        "must be written with an `atomic_store`",
+    ),
+    "a release with no acquire": (hand_over(RELEASE, poll("«relaxed¦acquire»")), "that is released gives order only"),
+    "a copy that is not committed": (
+        START_COPY + "\n    «pass¦cp.async.commit_group()»; cp.async.wait_group(0)\n    y[gid.x] = s[tid.x]  # here",
+        "commit it",
+    ),
     "volatile stores of many values": (
         cuda("\n    ((volatile int*)y)[«0¦g»] = g;  // here"),
         "`volatile` orders nothing",
@@ -194,7 +231,7 @@ ERRORS = {
         bar.sync(1, 64)
         y[gid.x] = s[tid.x - 32]  # here
         bar.sync(2, 64)""",
-        "with no `sync()` between",
+        "that the one arrives at",
     ),
 }
 IDIOMS = {
@@ -265,12 +302,21 @@ def test_a_summary_of_readers_does_not_hide_the_one_that_races(monkeypatch):
     assert "which thread 13 read" in finding.message
 
 
+def test_volatile_stores_may_conflict_on_a_flag_that_is_polled_only_later():
+    assert findings(cuda("volatile unsigned* turn = flag; *turn = g + 1; while (!*turn);")) == []
+
+
 def test_advice_on_release_and_acquire_needs_a_flag_or_a_lock():
     source = f"""{SIGNATURE}
     y[gid.x] = 1
     x[gid.x] = atomic_add(flag[0], 1)
     x[gid.x] += y[gid.x ^ 1]"""
     assert findings(source)[0].message.endswith("with no `sync()` between")
+
+
+def test_volatile_data_that_is_compared_is_no_flag_to_advise_on():
+    source = twin(ERRORS["volatile minimum beside an unrelated fence"][0], mended=False)
+    assert findings(source)[0].message.endswith("`volatile` orders nothing")
 
 
 def test_both_idioms_of_the_classic_last_block_are_named():
