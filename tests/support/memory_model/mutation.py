@@ -30,7 +30,7 @@ MUTATIONS = (
     ("scope narrowed", r"\b(atom|red)\.(?!\S*(cta|gpu|sys|shared))", r"\1.cta."),
     ("order weakened", r"\b((?:ld|st|atom|red|mbarrier)\S*?)\.(acquire|release|acq_rel)\b", r"\1.relaxed"),
     ("order weakened", r"\b(ld|st)\.(volatile|(relaxed|acquire|release)\.(cta|gpu|sys))\b", r"\1"),
-    ("order weakened", rf"(\bmbarrier\.arrive|{_WAIT}(\.parity)?)\.shared", r"\1.relaxed.cta.shared"),
+    ("order weakened", rf"((?<!async\.)\bmbarrier\.arrive|{_WAIT}(\.parity)?)\.shared", r"\1.relaxed.cta.shared"),
     ("wait removed", r"\bcp\.async\.(wait_group|wait_all|commit_group|mbarrier\.arrive)[^;]*;", "pmevent 0;"),
     ("wait removed", rf"{_WAIT}\S*\s+([%\w]+),[^;]*;", r"setp.eq.u32 \2, 0, 0;"),
     ("wait weakened", r"(\bcp\.async\.wait_group\s+)(\d+)", lambda match: f"{match[1]}{int(match[2]) + 1}"),
