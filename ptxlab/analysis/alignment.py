@@ -16,6 +16,8 @@ _MENDS = {"builder": "`align={}`", "cuda": "`__align__({})`", "ptx": "`.align {}
 
 
 class AlignmentCheck(Observer):
+    is_screened = True
+
     def start(self, layout: Layout) -> None:
         self._layout = layout
         self._takes_care: dict[str, bool] = {}

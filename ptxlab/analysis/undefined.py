@@ -80,6 +80,8 @@ class _MarkedMemory:
 
 
 class UndefinedCheck(Observer):
+    is_screened = True
+
     def start(self, layout: Layout) -> None:
         self._origins = Origins()
         self._divisions = {op for op in layout.program.ops() if _divides_integers(op)}

@@ -29,6 +29,8 @@ _CONTROLS = frozenset((Action.FENCE, Action.COMMIT_COPIES, Action.AWAIT_COPIES, 
 
 
 class RaceCheck(Observer):
+    is_screened = True
+
     def __init__(self) -> None:
         # What earlier attempts at this launch have shown.
         self._thorough: set[str] = set()  # arrays whose whole history is needed

@@ -15,7 +15,7 @@ from ptxlab.sim.state.machine import Run, State
 from ptxlab.sim.values import updates
 from ptxlab.sim.values.updates import Applied, Update
 
-_UPDATES = {
+UPDATES = {
     "add": updates.ADD,
     "min": updates.of_ufunc(np.minimum),
     "max": updates.of_ufunc(np.maximum),
@@ -59,14 +59,14 @@ def announce(state: State, group: Group, parts: list[tuple[Portion, Applied]], s
 
 def _decode(decoder: Decoder) -> Run:
     returns = decoder.effects.action is Action.ATOMIC
-    name = decoder.choice(*_UPDATES)
+    name = decoder.choice(*UPDATES)
     slot = decoder.signature.slots[1 + returns]
     assert name is not None and slot.type is not None
     size, count = slot.type.size, slot.count
     # A packed pair is two updates side by side.
     part = TYPES[slot.type.name.removesuffix("x2")]
     parts, dtype = size // part.size, part.dtype
-    how = updates.of_half_extreme(name == "max") if part.kind == "f" and name != "add" else _UPDATES[name]
+    how = updates.of_half_extreme(name == "max") if part.kind == "f" and name != "add" else UPDATES[name]
 
     target, writers = decoder.address(), decoder.destinations()
     arity = 2 if name == "cas" else 1

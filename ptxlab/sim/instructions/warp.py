@@ -40,8 +40,9 @@ def _by_lane(met: Participants, values: np.ndarray) -> np.ndarray:
     return placed
 
 
-def _shuffle(mode: str, met: Participants, values: np.ndarray, amount: np.ndarray, control: np.ndarray) -> Pooled:
-    lane = (met.lanes & 31).astype(np.int8)
+def shuffle_source(mode: str, lanes: np.ndarray, amount: np.ndarray, control: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The lane that each reads, and whether that is the one it asked for."""
+    lane = (lanes & 31).astype(np.int8)
     amount, clamp, segment = ((each & 31).astype(np.int8) for each in (amount, control, control >> 8))
     bound = lane & segment | clamp & ~segment
     if mode == "up":
@@ -51,17 +52,24 @@ def _shuffle(mode: str, met: Participants, values: np.ndarray, amount: np.ndarra
         source = lane + amount if mode == "down" else lane ^ amount
         source = lane & segment | amount & ~segment if mode == "idx" else source
         in_range = source <= bound
-    lanes = met.lanes + (source - lane) * in_range
+    return lanes + (source - lane) * in_range, in_range
+
+
+def _shuffle(mode: str, met: Participants, values: np.ndarray, amount: np.ndarray, control: np.ndarray) -> Pooled:
+    lanes, in_range = shuffle_source(mode, met.lanes, amount, control)
     return Pooled((_by_lane(met, values).take(lanes), in_range), lanes)
+
+
+def vote_result(mode: str, ayes: np.ndarray, members: np.ndarray) -> np.ndarray:
+    if mode == "ballot":
+        return ayes
+    none, every = ayes == 0, ayes == members
+    return {"all": every, "any": ~none, "uni": none | every}[mode]
 
 
 def _vote(mode: str, met: Participants, votes: np.ndarray) -> Pooled:
     ballots = np.packbits(_by_lane(met, votes), bitorder="little").view("<u4")
-    ayes = ballots[met.lanes >> 5] & met.members
-    if mode == "ballot":
-        return Pooled((ayes,))
-    none, every = ayes == 0, ayes == met.members
-    return Pooled(({"all": every, "any": ~none, "uni": none | every}[mode],))
+    return Pooled((vote_result(mode, ballots[met.lanes >> 5] & met.members, met.members),))
 
 
 def _match(mode: str, met: Participants, values: np.ndarray) -> Pooled:

@@ -72,6 +72,11 @@ class Observer:
 
     batch: Batch
     reporter: Reporter
+    is_screened = False  # it only makes findings, and none in a launch that passes the screen of `sim.native`
+
+    def watches_batch(self) -> bool:
+        """If not, compiled code may run `batch`, and then only `start_batch` is sure to be called."""
+        return True
 
     def start(self, layout: Layout) -> None:
         """The launch begins, or begins again."""

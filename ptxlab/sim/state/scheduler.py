@@ -92,6 +92,14 @@ class Scheduler:
             self.add(*self.group.split)
             self.suspend()
 
+    def take_ready(self) -> list[Split]:
+        """Removes all the lanes that could run, with their registers flushed. The caller says where they go."""
+        self.requeue()
+        splits, self._rearmost = self.splits(), None
+        for unit in self._units:
+            unit.ready.clear()
+        return splits
+
     def resume(self, frame: Frame, op: Op, lanes: np.ndarray) -> Group:
         self.group = Group(self._batch, frame, op, lanes)
         return self.group

@@ -7,6 +7,8 @@ underflows, and the sign of the error steers the last rounding.
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from ptxlab.sim.values.formats import TO_INTEGRAL, overflows_to_infinity
@@ -117,8 +119,16 @@ def _fused_terms(a: Lanes, b: Lanes, c: Lanes) -> tuple[Lanes, Lanes]:
     return total, odd_sum(total_error, product_error)
 
 
+def traced_fma(*operands: Any) -> Lanes | None:
+    """Compiled code has IEEE's fused multiply-add, to nearest, which for NumPy has to be built."""
+    traced = [each for each in operands if not isinstance(each, np.ndarray)]
+    return traced[0].fused(*operands) if traced else None
+
+
 def fused_multiply_add(a: Lanes, b: Lanes, c: Lanes, rounding: str) -> Lanes:
     if rounding == "rn":
+        if (fused := traced_fma(a, b, c)) is not None:
+            return fused
         high, low = _fused_terms(a, b, c)
         result = high - (0.0 - low)  # unlike high + low, this keeps a -0.0
         underflows = (np.abs(a * b) < _SMALLEST_SAFE_PRODUCT) & (a != 0) & (b != 0)

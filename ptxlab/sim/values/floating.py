@@ -53,6 +53,8 @@ def _nearest_f32(operation: Function) -> Function:
 
 
 def _fma_nearest_f32(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
+    if (fused := exact.traced_fma(a, b, c)) is not None:
+        return F32.with_canonical_nans(fused)
     product = np.multiply(a, b, dtype=np.float64)
     total = product + c
     # Rounding twice goes wrong only if the first rounding lands on a tie of the second. A tie, like a NaN, has

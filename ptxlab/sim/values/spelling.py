@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from ptxlab.ptx.effects import effects_of
 from ptxlab.ptx.signature import Signature
 from ptxlab.ptx.tree import Operand
 from ptxlab.ptx.types import TYPES, Type
+from ptxlab.sim.lanes import BITS, as_bits, reinterpret
 
 Lanes = np.ndarray
 Function = Callable[..., Any]
@@ -95,9 +97,16 @@ def signed(bits: int) -> np.dtype:
     return np.dtype(f"i{bits // 8}")
 
 
+def is_traced(*operands: Lanes) -> bool:
+    """Whether the compiled tier is recording what is done to them. Then they have no bytes to rearrange."""
+    return not all(isinstance(each, np.ndarray) for each in operands)
+
+
 def split(lanes: Lanes, element: np.dtype) -> list[Lanes]:
     """The elements packed in each value, lowest first."""
     count = lanes.itemsize // element.itemsize
+    if is_traced(lanes):
+        return [reinterpret(as_bits(lanes) >> 8 * element.itemsize * index, element) for index in range(count)]
     elements = np.ascontiguousarray(lanes).view(element)
     return [elements[index::count].copy() for index in range(count)]
 
@@ -105,6 +114,9 @@ def split(lanes: Lanes, element: np.dtype) -> list[Lanes]:
 def join(*elements: Lanes) -> Lanes:
     """The inverse of `split`."""
     size = elements[0].itemsize * len(elements)
+    if is_traced(*elements):
+        parts = (reinterpret(each, BITS[size]) << 8 * each.itemsize * index for index, each in enumerate(elements))
+        return reduce(np.bitwise_or, parts)
     packed = np.empty((max(map(len, elements)), len(elements)), elements[0].dtype)
     for index, element in enumerate(elements):
         packed[:, index] = element.view(packed.dtype)
@@ -115,6 +127,8 @@ def on_pairs(function: Function, element: np.dtype) -> Function:
     """`function` applied to each half of packed operands, as in `add.f16x2`."""
 
     def packed(*operands: Lanes) -> Lanes:
+        if is_traced(*operands):
+            return join(*map(function, *(split(x, element) for x in operands)))
         count = max(map(len, operands))
         halves = (x.repeat(count // len(x)).view(element) for x in operands)
         return function(*halves).view(operands[0].dtype)
