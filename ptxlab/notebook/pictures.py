@@ -49,7 +49,7 @@ def describe_picture(
 
 def _starts(length: int, most: int) -> np.ndarray:
     count = min(length, most)
-    return np.arange(count, dtype=np.int64) * length // count
+    return (np.arange(count, dtype=np.int64) * length // count).astype(np.intp)
 
 
 def _floats(values: np.ndarray, written: np.ndarray | None) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import re
 from collections.abc import Iterator
 from functools import cached_property
@@ -103,6 +104,9 @@ class Lanes:
         return [name for name in dict.fromkeys(names) if name not in self._arrays]
 
     def register(self, frame: Frame, register: str, type_: Type) -> np.ma.MaskedArray:
+        if type_.name == "bf16" and not importlib.util.find_spec("ml_dtypes"):  # an f32 holds the same value
+            bits = self.register(frame, register, TYPES["u16"])
+            return np.ma.MaskedArray((bits.data.astype(np.uint32) << 16).view(np.float32), bits.mask)
         is_set = flags(self._trace.set_lanes(frame, register, self._step))
         values = np.zeros(WARP, type_.dtype)
         if is_set.any() and (machine := self.machine()):

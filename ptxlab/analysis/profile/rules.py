@@ -34,7 +34,7 @@ def passes(addresses: np.ndarray, width: int, atomic: bool) -> np.ndarray:
     words = np.sort(addresses.reshape(-1, slots) // max(width, BANK_BYTES), axis=1)
     served = words != ABSENT if atomic else _firsts(words)
     banks = (words & slots - 1) + np.arange(0, words.size, slots)[:, None]
-    load = np.bincount(banks[served], minlength=words.size)
+    load = np.bincount(banks[served].astype(np.intp, copy=False), minlength=words.size)
     return load.reshape(len(addresses), -1, slots).max(axis=2)
 
 

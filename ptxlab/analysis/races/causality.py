@@ -9,7 +9,7 @@ import numpy as np
 
 from ptxlab.analysis.races.clocks import BLOCK_AXIS, DEVICE, THREAD_AXIS, WARP_AXIS, Clocks, Entries, combined
 from ptxlab.analysis.races.idioms import Idiom
-from ptxlab.analysis.races.stamps import ACTOR, ASYNC, Touch, as_array, changes
+from ptxlab.analysis.races.stamps import ACTOR, ASYNC, Touch, as_array, changes, wide
 from ptxlab.analysis.races.survey import Survey, is_block_scoped
 from ptxlab.ptx.effects import Action
 from ptxlab.sim.code.ops import Op
@@ -243,7 +243,7 @@ class Causality:
         """Lanes act on a cell in their order. Gives what those before each one had released there."""
         op, flags, cells, lanes, changed = signal
         by_block = reach == _NEAR and not flags.is_shared
-        keys = cells << _LANE_BITS | lanes // self._extent.block_width if by_block else cells
+        keys = wide(cells) << _LANE_BITS | lanes // self._extent.block_width if by_block else cells
         if by_block:
             found = _look_up(sequences.near_heads, keys)
             found *= found >= sequences.stored[cells]
@@ -287,7 +287,7 @@ class Causality:
     def _to_release(self, sequences: _Sequences, signal: Signal, reach: int) -> np.ndarray:
         """The snapshots that a strong write releases: of the start of each release pattern that it ends."""
         op, lanes, released = signal.op, signal.lanes, sequences.released[reach]
-        keys = signal.cells << _LANE_BITS | lanes
+        keys = wide(signal.cells) << _LANE_BITS | lanes
         if op.effects.releases and (reach == _NEAR or not is_block_scoped(op)):
             snapshots = self._snapshot(lanes)
             if self._survey.writes_after_release:
@@ -301,7 +301,7 @@ class Causality:
 
     def _read(self, sequences: _Sequences, signal: Signal, reach: int, found: np.ndarray) -> None:
         op, _, cells, lanes, changed = signal
-        observed, keys = sequences.observed[reach], cells << _LANE_BITS | lanes
+        observed, keys = sequences.observed[reach], wide(cells) << _LANE_BITS | lanes
         if op.effects.acquires and (reach == _NEAR or not is_block_scoped(op)):
             self._learn(lanes, self._clocks.join(found, _look_up(observed, keys)) if observed else found)
             return
@@ -329,7 +329,7 @@ class Causality:
                 series, mbarriers = firsts.cumsum() - 1, cells[part][firsts]
                 old = sequences.open_phases[mbarriers]
                 if snapshots is None:
-                    copiers = THREAD_AXIS + ASYNC + self._extent.first_thread + lanes[part]
+                    copiers = THREAD_AXIS + ASYNC + self._extent.first_thread + wide(lanes[part])
                     copies = Entries(series, copiers, np.full(len(series), self.time))
                     heads = self._clocks.release(old, np.full(len(old), DEVICE), np.arange(len(old)), copies)
                 else:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptxlab.analysis.races.stamps import changes, ranges
+from ptxlab.analysis.races.stamps import changes, ranges, wide
 from ptxlab.base.errors import BackendError
 
 CHAIN, WARP_AXIS, BLOCK_AXIS, THREAD_AXIS = (kind << 32 for kind in range(4))  # an axis is one of these plus a number
@@ -100,7 +100,7 @@ class Clocks:
     def build(self, count: int, entries: Entries) -> np.ndarray:
         """A clock for each of `count` owners, with its greatest value on each axis."""
         first = self.count
-        keys = (entries.owners + first) << _AXIS_BITS | entries.axes
+        keys = wide(entries.owners + first) << _AXIS_BITS | entries.axes
         order = keys.argsort(kind="stable")
         keys = keys[order]
         distinct = changes(keys).nonzero()[0]
@@ -108,7 +108,7 @@ class Clocks:
         if len(keys):
             self._keys.extend(keys[distinct])
             self._values.extend(np.maximum.reduceat(entries.values[order], distinct))
-        clocks = np.arange(first, first + count)
+        clocks = np.arange(first, first + count, dtype=np.int64)
         self._starts.extend(self._keys.values.searchsorted(clocks + 1 << _AXIS_BITS))
         starts = self._starts.values[first:]
         return clocks * (starts[1:] > starts[:-1])
@@ -153,7 +153,7 @@ class Clocks:
         owners, axes, times = known.only(~is_chain) if is_chain.any() else known
         records = np.array(((axes & _NUMBER) << 31 | times, chains[owners], places[owners]))
         kinds = axes >> 32
-        present = np.bincount(kinds).nonzero()[0].tolist()
+        present = np.bincount(kinds.astype(np.intp, copy=False)).nonzero()[0].tolist()
         for kind in present:
             self._records[kind << 32].pending.append(
                 records.compress(kinds == kind, axis=1) if len(present) > 1 else records
@@ -183,7 +183,7 @@ class Clocks:
 
     def cover(self, clocks: np.ndarray, kind: int, actors: np.ndarray, times: np.ndarray) -> np.ndarray:
         """For each clock, whether it knows what an actor did at a time."""
-        wanted = actors << 31 | times
+        wanted = wide(actors) << 31 | times
         new = changes(wanted, clocks)
         wanted, clocks = wanted[new], clocks[new]
         covered, open_ = np.zeros(len(wanted), bool), np.arange(len(wanted))
@@ -203,17 +203,17 @@ class Clocks:
         return bool(self._records[kind].runs())
 
     def _value(self, clocks: np.ndarray, axes: np.ndarray) -> np.ndarray:
-        keys = clocks << _AXIS_BITS | axes
+        keys = wide(clocks) << _AXIS_BITS | axes
         places = self._keys.values.searchsorted(keys, "right") - 1
         return self._values.values[places] * (self._keys.values[places] == keys)
 
 
 def _carried_on(entries: Entries, series: np.ndarray) -> Entries:
     """Each release gets the entries of those before it in its series too."""
-    keys = series[entries.owners] << _AXIS_BITS | entries.axes
+    keys = wide(series[entries.owners]) << _AXIS_BITS | entries.axes
     order = np.lexsort((entries.owners, keys))
     (owners, axes, values), new = entries.only(order), changes(keys[order])
-    values = np.maximum.accumulate(new.cumsum() << 32 | values) & _NUMBER
+    values = np.maximum.accumulate(new.cumsum(dtype=np.int64) << 32 | values) & _NUMBER
     ends = np.where(np.roll(new, -1), np.bincount(series).cumsum()[series[owners]], np.roll(owners, -1))
     _check_size(int((ends - owners).sum()))
     which, heirs = ranges(owners, ends - owners)

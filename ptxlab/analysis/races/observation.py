@@ -11,7 +11,7 @@ import numpy as np
 
 from ptxlab.analysis.races import shadow
 from ptxlab.analysis.races.shadow import History, Manner
-from ptxlab.analysis.races.stamps import ACTOR, ASYNC, changes
+from ptxlab.analysis.races.stamps import ACTOR, ASYNC, changes, wide
 
 
 def observed(
@@ -41,7 +41,7 @@ def observed(
 
         rows = np.flatnonzero((asker_of >= start) & (asker_of < start + step))
         distinct, numbers = np.unique(np.concatenate((stamps[known], writes[rows])), return_inverse=True)
-        keys = np.concatenate((positions[known], asker_of[rows] - start)) * len(distinct) + numbers
+        keys = wide(np.concatenate((positions[known], asker_of[rows] - start))) * len(distinct) + numbers
         seen[rows] = np.isin(keys[-len(rows) :], keys[: -len(rows)])
         work += len(stamps)
         if not seen[asker_of < start + step].all() and work * len(askers) > shadow.PAIR_LIMIT * (start + step):

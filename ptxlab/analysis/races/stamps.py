@@ -60,6 +60,11 @@ def as_array(cells: Cells) -> np.ndarray:
     return np.arange(cells.start, cells.stop, cells.step) if isinstance(cells, slice) else cells
 
 
+def wide(numbers: np.ndarray) -> np.ndarray:
+    """For packing into a key: in a browser, NumPy's indices and counts have only 32 bits."""
+    return numbers.astype(np.int64, copy=False)
+
+
 def changes(*columns: np.ndarray) -> np.ndarray:
     """For each row, whether it differs from the one before. The first does."""
     flags = np.empty(len(columns[0]), bool)
@@ -73,5 +78,5 @@ def changes(*columns: np.ndarray) -> np.ndarray:
 
 def ranges(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The members of many ranges, end to end: which range each is of, and its value."""
-    owners = np.arange(len(counts)).repeat(counts)
+    owners = np.arange(len(counts)).repeat(counts.astype(np.intp, copy=False))
     return owners, np.arange(len(owners)) + (starts + counts - counts.cumsum())[owners]
