@@ -25,7 +25,9 @@ def has_driver() -> bool:
 @functools.cache
 def missing_software() -> str | None:
     """What keeps this machine from talking to any GPU."""
-    if sys.platform in ("darwin", "emscripten"):
+    if sys.platform == "emscripten":
+        return "CUDA does not run in a browser"
+    if sys.platform == "darwin":
         return "CUDA does not run on this system"
     if not has_driver():
         return "no NVIDIA driver is installed"

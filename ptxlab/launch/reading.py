@@ -47,7 +47,7 @@ def read_values(data: str | bytes, dtype: DTypeLike, skipped: list[str] | None =
     values = (
         _read_npy(data) if is_npy and isinstance(data, bytes) else _read_text(data, [] if skipped is None else skipped)
     )
-    name = next((type_.name for type_ in TYPES.values() if type_.kind in "pusf" and type_.dtype == wanted), None)
+    name = next((type_.name for type_ in TYPES.values() if type_.kind in "pusf" and type_.has_dtype(wanted)), None)
     if name is None:
         raise ArgumentError(f"values cannot be read as {wanted}; use a notebook variable")
     return cast_array(Param("values", "array", name), values)

@@ -59,9 +59,10 @@ class Card:
     def begin(self, holds_cell: bool = True) -> None:
         self._holds_cell = holds_cell
         if holds_cell:
-            self.result = describe_idle(
-                self.trial.kernel.info, "running", "If Stop does not answer, interrupt the kernel."
-            )
+            advice = "If Stop does not answer, interrupt the kernel."
+            if not machine.has_threads():  # nor signals
+                advice = "In a browser, a cell runs until it ends or reaches its timeout."
+            self.result = describe_idle(self.trial.kernel.info, "running", advice)
         self._runner.begin(self.trial.steps())
 
     def wait(self, seconds: float | None) -> None:

@@ -85,14 +85,10 @@ def members(dtype: np.dtype) -> list[tuple[str, np.dtype, int]]:
 def scalar_type(dtype: np.dtype) -> Type | None:
     """The one type that `dtype` is made of through and through, as a `float4[8]` is of f32."""
     if dtype.base.names is None:
-        return next((t for t in TYPES.values() if t.kind in "usfp" and _is(t, dtype.base)), None)
+        return next((t for t in TYPES.values() if t.kind in "usfp" and t.has_dtype(dtype.base)), None)
     parts = [member for _, member, _ in members(dtype.base)]
     types = set(map(scalar_type, parts))
     return types.pop() if len(types) == 1 and sum(part.itemsize for part in parts) == dtype.base.itemsize else None
-
-
-def _is(type_: Type, dtype: np.dtype) -> bool:
-    return dtype.name == "bfloat16" if type_.name == "bf16" else type_.dtype == dtype  # which spares loading ml_dtypes
 
 
 def subscripts(dtype: np.dtype, offset: int) -> str:

@@ -7,6 +7,13 @@ from typing import Literal
 
 import numpy as np
 
+from ptxlab.base.errors import BackendError
+
+NO_BFLOAT16 = (
+    "NumPy needs the ml_dtypes package for `bf16` values, and it is not here (a browser has none); "
+    "pass `f32` or `u16`, and convert in the kernel"
+)
+
 # pred, bits, unsigned, signed, float, and "x" for packed or alternate formats, which NumPy holds as bits
 Kind = Literal["p", "b", "u", "s", "f", "x"]
 
@@ -33,14 +40,20 @@ class Type:
     def dtype(self) -> np.dtype:
         """The dtype of an array of this type, as users see it."""
         if self.name == "bf16":
-            import ml_dtypes
-
+            try:
+                import ml_dtypes
+            except ImportError:
+                raise BackendError(NO_BFLOAT16) from None
             return np.dtype(ml_dtypes.bfloat16)
         if self.kind == "p":
             return np.dtype(bool)
         if self.bits == 128:
             return np.dtype("V16")
         return np.dtype(f"{ {'s': 'i', 'f': 'f'}.get(self.kind, 'u') }{self.size}")
+
+    def has_dtype(self, dtype: np.dtype) -> bool:
+        """Spares loading ml_dtypes, which a browser lacks."""
+        return dtype.name == "bfloat16" if self.name == "bf16" else self.dtype == dtype
 
 
 def _all_types() -> dict[str, Type]:
@@ -62,4 +75,4 @@ TYPES = _all_types()
 
 def type_name(dtype: np.dtype) -> str:
     """PTX's name for a dtype, or NumPy's if it has none."""
-    return next((t.name for t in TYPES.values() if t.kind in "usfp" and t.dtype == dtype), str(dtype))
+    return next((t.name for t in TYPES.values() if t.kind in "usfp" and t.has_dtype(dtype)), str(dtype))

@@ -33,7 +33,9 @@ class Product:
 
 def missing(what: str) -> str:
     """Say that `what` is not here, and how to get it."""
-    if sys.platform in ("darwin", "emscripten"):
+    if sys.platform == "emscripten":
+        return f"this needs {what}, and NVIDIA's tools run on Linux and Windows, not in a browser"
+    if sys.platform == "darwin":
         return f"this needs {what}, which NVIDIA makes only for Linux and Windows"
     return (
         f'this needs {what}: install ptxlab\'s `toolchain` extra (`pip install ".[toolchain]"` in a clone '
