@@ -9,9 +9,10 @@ from ptxlab.base.display import hooks
 
 def load(ipython: Any) -> None:
     """What `%load_ext ptxlab` does."""
-    from ptxlab.notebook import completion, magic
+    from ptxlab.notebook import completion, magic, needs
 
     magic.register(ipython)
+    needs.register(ipython)
     completion.register(ipython)
 
 

@@ -56,7 +56,7 @@ def test_a_lesson_is_stored_clean_with_its_exercises_complete(name):
         place = lesson.cells.index(starter)
         assert "Hint" in lesson.cells[place - 1].source
         assert lesson.cells[place + 1] is check
-    answers = [cell.id for cell in solutions.cells if cell.source.startswith("%%ptxkernel")]
+    answers = [cell.id for cell in solutions.cells if lessons.is_kernel(cell)]
     assert answers == [cell.id for cell in starters(lesson)]
 
 
@@ -108,7 +108,7 @@ def test_the_exported_lesson_needs_no_kernel_and_no_network(run, offline_page):
             })
         )"""
     )
-    kernels = [cell for cell in run.lesson.cells if cell.source.startswith("%%ptxkernel") and cell.id != "mistake"]
+    kernels = [cell for cell in run.lesson.cells if lessons.is_kernel(cell) and cell.id != "mistake"]
     assert len(cards) == len(kernels)
     for ptx, registers, results in cards:
         assert ".entry" in ptx and ".reg" in registers and re.search(r"\d", results)

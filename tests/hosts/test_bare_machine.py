@@ -41,6 +41,7 @@ def test_every_lesson_runs_and_its_solutions_pass(tmp_path):
         needing_the_toolchain += [cell for cell in lesson.cells if cell.id in ("cuda", "pressure")]
     lessons.execute(cells, colab_python(), PATH=str(tmp_path), IPYTHONDIR=str(tmp_path))
 
+    unsolved, solved = ([check for check in each if not lessons.was_skipped(check)] for each in (unsolved, solved))
     assert {tuple(lessons.errors(check)) for check in unsolved} == {("AssertionError",)}
     assert [lessons.shown(check) for check in solved if " passes " not in lessons.shown(check)] == []
     assert ["`toolchain` extra" in lessons.shown(cell) for cell in needing_the_toolchain] == [True, True]

@@ -1,6 +1,7 @@
 """The course's notebooks, and running them as a student's kernel would."""
 
 import os
+import re
 import sys
 
 import nbformat
@@ -28,6 +29,14 @@ def starters(notebook):
 
 def checks(notebook):
     return [cell for cell in notebook.cells if cell.metadata.get("nbgrader", {}).get("grade")]
+
+
+def is_kernel(cell):
+    return cell.cell_type == "code" and bool(re.match(r"(%%ptxneeds.*\n)?%%ptxkernel", cell.source))
+
+
+def was_skipped(cell):
+    return cell.source.startswith("%%ptxneeds") and shown(cell).startswith("Skipped: this needs ")
 
 
 def forget():
