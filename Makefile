@@ -32,7 +32,7 @@ $(BIN)/pip:
 	touch $@
 
 .venv/dev.stamp: pyproject.toml Makefile | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable ".[lab,toolchain,dev]"
+	$(BIN)/pip install --quiet --editable ".[lab,toolchain,site,dev]"
 	$(BIN)/pip install --quiet --upgrade --no-deps --target .venv/oldest-bindings "cuda-bindings==12.9.0"
 	touch $@
 

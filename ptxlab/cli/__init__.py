@@ -76,14 +76,16 @@ def _main(argv: Sequence[str] | None) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("ptxlab", description="Learn, write and debug NVIDIA PTX, with or without a GPU.")
     parser.add_argument("--version", action="version", version=f"ptxlab {ptxlab.__version__}")
-    commands = parser.add_subparsers(required=True, metavar="{lab,build,run,doctor}")
+    commands = parser.add_subparsers(required=True, metavar="{lab,site,build,run,doctor}")
     parsers = {}
-    for name, command in {"lab": _lab, "build": _build, "run": _run, "doctor": _doctor}.items():
+    for name, command in {"lab": _lab, "site": _site, "build": _build, "run": _run, "doctor": _doctor}.items():
         parsers[name] = commands.add_parser(name, help=_HELP[name], description=_HELP[name], allow_abbrev=False)
         parsers[name].set_defaults(command=command, parser=parsers[name])
     parsers["lab"].add_argument("folder", nargs="?", type=Path, default=Path(course.DEFAULT_FOLDER), metavar="FOLDER")
     parsers["lab"].add_argument("--copy-only", action="store_true", help="do not start JupyterLab")
     parsers["lab"].epilog = "What follows -- goes to JupyterLab, as in: ptxlab lab -- --port 9000"
+    parsers["site"].add_argument("folder", type=Path, metavar="FOLDER")
+    parsers["site"].add_argument("--notebooks", type=Path, metavar="DIR", help="use these in place of the course")
     parsers["doctor"].add_argument("--gpu", action="store_true", help="also compare the GPU with the simulator")
     for name in ("build", "run"):
         parsers[name].add_argument("file", type=Path, metavar="FILE", help="a .ptxk (builder), .ptx or .cu file")
@@ -94,6 +96,7 @@ def _parser() -> argparse.ArgumentParser:
 
 _HELP = {
     "lab": f"copy the course to a folder (default: {course.DEFAULT_FOLDER}) and open it in JupyterLab",
+    "site": "build a static web site in which the course runs in the browser",
     "build": "print a kernel's PTX",
     "run": "run a kernel, with the magic's flags",
     "doctor": "say what works here, and how to get the rest",
@@ -137,6 +140,16 @@ def _doctor(arguments: argparse.Namespace) -> int:
     text, healthy = doctor.report(arguments.gpu)
     print(text)
     return SUCCESS if healthy else FAILURE
+
+
+def _site(arguments: argparse.Namespace) -> int:
+    from ptxlab.cli import site
+
+    folder = arguments.folder.expanduser()
+    files = site.build(folder, arguments.notebooks and arguments.notebooks.expanduser())
+    print(f"The site is in {folder.resolve()}. Students get these files:", *files, sep="\n  ")
+    print("To try it, run `python -m http.server --bind 127.0.0.1` in that folder.")
+    return SUCCESS
 
 
 def _lab(arguments: argparse.Namespace) -> int:

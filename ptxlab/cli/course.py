@@ -21,12 +21,17 @@ def course_files() -> dict[Path, Path]:
     root = next((place for place in _PLACES if place.is_dir()), None)
     if root is None:
         raise BackendError("this installation of ptxlab has no course; install it again")
+    return student_files(root)
+
+
+def student_files(root: Path) -> dict[Path, Path]:
+    """All under `root` but solutions and hidden files, by their places in it."""
     files = {path.relative_to(root): path for path in sorted(root.rglob("*")) if path.is_file()}
     return {name: path for name, path in files.items() if not any(map(_is_held_back, name.parts))}
 
 
 def _is_held_back(part: str) -> bool:
-    return part in ("solutions", "__pycache__") or part.startswith(".")
+    return part.lower() in ("solutions", "__pycache__") or part.startswith(".")
 
 
 def copy_to(folder: Path) -> tuple[list[Path], list[Path]]:
