@@ -20,7 +20,7 @@ from ptxlab.ptx.liveness import read_before_written
 from ptxlab.ptx.tree import Integer, Name, Not, Operand, Vector
 from ptxlab.sim.code.ops import CARRY, Frame, Op, Routine
 from ptxlab.sim.code.program import RESERVED_SHARED
-from ptxlab.sim.lanes import WARP, pick, spread
+from ptxlab.sim.lanes import BITS, WARP, pick, spread
 from ptxlab.sim.state.events import Access, Exchange, Observer, Registers
 from ptxlab.sim.state.group import Group, Remembered
 from ptxlab.sim.state.layout import Layout
@@ -170,7 +170,7 @@ class UndefinedCheck(Observer):
         memory = None
         if region.stride:
             memory = self._memory.get(region) or self._memory.setdefault(region, _MarkedMemory(region))
-        elif not self._registers.get(frame.storage):
+        elif not (region.starts_unset or self._registers.get(frame.storage)):
             return
         # A narrow element's compare-and-swap loop reads it only to keep its neighbours as they are.
         narrow = op.element is not None and op.element.narrow is not None
@@ -180,16 +180,20 @@ class UndefinedCheck(Observer):
             found = None
             if memory is None:
                 self._use(given, lanes, op, "a store")
+                if region.starts_unset and access.kind != "store" and not narrow:
+                    found = self._blame(access, index, _unset_elements(region, index, access.size))
+                    if access.kind == "atomic" and op.effects.operation is not Arithmetic.EXCHANGE:
+                        self._use(found, lanes, op, "a store")
             elif access.kind != "store" and not narrow:
-                found = self._read(access, memory, index)
+                found = self._blame(access, index, memory.read(index, access.size))
             if memory is not None and access.kind != "load":
                 keeps = found is not None and op.effects.operation is not Arithmetic.EXCHANGE
                 memory.write(index, access.size, found if keeps else given)
             if access.destinations:
                 self._set(frame, access.destinations[element], lanes, found)
 
-    def _read(self, access: Access, memory: _MarkedMemory, index: np.ndarray) -> Marks:
-        marks = memory.read(index, access.size)
+    def _blame(self, access: Access, index: np.ndarray, marks: Marks) -> Marks:
+        """The `marks` that an access reads, with itself as the origin of those that nothing wrote."""
         if marks is None:
             return None
         marks = spread(marks, len(access.lanes))
@@ -268,6 +272,13 @@ class UndefinedCheck(Observer):
     def _use(self, marks: Marks, lanes: np.ndarray, op: Op, use: str) -> None:
         if marks is not None:
             self._origins.reach(self.reporter, marks, lanes, op, use)
+
+
+def _unset_elements(region: Region, index: np.ndarray, size: int) -> Marks:
+    """Of global memory that a program has allocated and not filled."""
+    assert region.written is not None
+    flags = region.written.view(BITS[size]).take(index).view(np.uint8)
+    return None if flags.all() else ~flags.reshape(-1, size).any(axis=1) * MARK.type(UNSET)
 
 
 def _name(operand: Operand | None) -> str | None:

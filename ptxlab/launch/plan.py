@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -47,6 +47,8 @@ class Buffer:
 
     data: np.ndarray | DeviceMemory  # contiguous bytes (uint8)
     track_writes: bool = False
+    address: int | None = None  # on the simulator, of memory that outlasts the launch
+    written: np.ndarray | None = None  # a bool for each byte, where some hold no value yet and must not be used
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,9 @@ class Launch:
     chip: int | None = None  # whose tensor cores to simulate, where it is not the target's: 90 for sm_90
     note: str = ""  # what of the shape was chosen by default
     bytes_moved: int = 0  # if each array is read or written once
+    others: list[Pointer] = field(default_factory=list)  # arrays that only pointers in memory lead to
+    explain: Callable[[int], str | None] | None = None  # words a stray address that the host knows more about
+    heap: Any = None  # what earlier launches have left of the simulator's `malloc`; see `Outcome.heap`
 
     @property
     def shape(self) -> LaunchShape:
@@ -110,11 +115,11 @@ class Launch:
 
     @property
     def pointers(self) -> list[Pointer]:
-        """Every array: the variables, then the arguments and what is inside them."""
+        """Every array: the variables, the arguments and what is inside them, then the others."""
         found = list(self.variables.values())
         for each in self.arguments:
             found += [each] if isinstance(each, Pointer) else [] if isinstance(each, bytes) else each.pointers.values()
-        return found
+        return found + self.others
 
 
 @dataclass
@@ -126,3 +131,4 @@ class Outcome:
     stdout: str = ""
     findings: list[Finding] = field(default_factory=list)
     written: dict[int, np.ndarray] = field(default_factory=dict)  # tracked buffer -> a bool for each byte
+    heap: Any = None

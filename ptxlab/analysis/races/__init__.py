@@ -24,7 +24,7 @@ from ptxlab.sim.state.group import Group
 from ptxlab.sim.state.layout import Layout
 from ptxlab.sim.state.regions import Region
 
-_survey = lru_cache(maxsize=4)(Survey)
+_survey = lru_cache(maxsize=16)(Survey)
 _CONTROLS = frozenset((Action.FENCE, Action.COMMIT_COPIES, Action.AWAIT_COPIES, Action.ARRIVE_AFTER_COPIES))
 
 

@@ -12,7 +12,7 @@ from ptxlab.ptx import flow, legacy
 from ptxlab.ptx.depot import split_depot
 from ptxlab.ptx.header import target_number
 from ptxlab.ptx.layout import size_of
-from ptxlab.ptx.tree import Directive, Function, Module, Variable, walk
+from ptxlab.ptx.tree import Directive, Function, Instruction, Module, Variable, walk
 from ptxlab.ptx.types import TYPES
 from ptxlab.sim.code.ops import Op, Routine, Shared
 from ptxlab.sim.values.spelling import NotSimulated
@@ -36,8 +36,7 @@ class Program(Shared):
                 self._functions[item.arguments[0]] = self._functions[item.arguments[-1]]
         self.variables = _module_variables(module)
         self.variables[RESERVED_SHARED] = Variable("shared", "b8", RESERVED_SHARED, shape=(1024,), align=1024)
-        names = dict.fromkeys(item.name for item in module.items if isinstance(item, Function))
-        self.addresses = {name: _FUNCTION_ADDRESSES + 16 * number for number, name in enumerate(names, 1)}
+        self.addresses = function_addresses(module)
         self.routines: dict[str, Routine] = {}
         self.pointed_to: dict[int, Routine] = {}  # by address
         self._used: dict[int, Variable] = {}
@@ -93,6 +92,14 @@ class Program(Shared):
         if name in self._functions and not self._functions[name].is_entry:
             self.pointed_to[self.addresses[name]] = self.routine(name)
 
+    def note_all_addresses_taken(self) -> None:
+        """A pointer to a function may come from another kernel, or through the host."""
+        statements = (each for function in self._functions.values() for each in walk(function.body or []))
+        operands = [each.operands[-1] for each in statements if isinstance(each, Instruction) and each.opcode == "mov"]
+        for operand in (*operands, *(each.initializer for each in self.variables.values())):
+            for name in flow.names_in(operand):
+                self.note_address_taken(name)
+
     def note_variable(self, variable: Variable | None) -> None:
         if variable is None or id(variable) in self._used:
             return
@@ -110,6 +117,11 @@ class Program(Shared):
         statements = (each for function in self._functions.values() for each in walk(function.body or []))
         sizes = [size_of(each) for each in statements if isinstance(each, Variable) and each.space == "param"]
         return replace(parameter, type="b8", shape=(max(sizes, default=0),))
+
+
+def function_addresses(module: Module) -> dict[str, int]:
+    names = dict.fromkeys(item.name for item in module.items if isinstance(item, Function))
+    return {name: _FUNCTION_ADDRESSES + 16 * number for number, name in enumerate(names, 1)}
 
 
 def _module_variables(module: Module) -> dict[str, Variable]:

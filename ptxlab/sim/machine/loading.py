@@ -21,7 +21,7 @@ from ptxlab.sim.instructions.reuse import share_repeated_results
 from ptxlab.sim.values.spelling import NotSimulated
 
 _CLUSTER_DIRECTIVES = ("reqnctapercluster", "explicitcluster", "blocksareclusters")
-_PROGRAMS_KEPT = 4
+_PROGRAMS_KEPT = 16
 _FEW = 1000  # instructions: up to here the time goes to loading tables, and not to the kernel
 _recent: dict[tuple[int, int, int | None], Program] = {}
 
@@ -58,7 +58,10 @@ def _decoded(program: Program, tick: _Deadline) -> Program:
         if directive.name in _CLUSTER_DIRECTIVES:
             raise _refusal(program.info, f"`.{directive.name}` (clusters)", directive.line)
     while program.undecoded:
-        _decode(program, program.undecoded.pop(), tick)
+        routine = program.undecoded.pop()
+        _decode(program, routine, tick)
+        if any(op.effects.action is Action.CALL and op.address_reads for op in routine.ops):
+            program.note_all_addresses_taken()
     for op in program.ops():
         if op.effects.action is Action.CALL and op.address_reads:
             op.callees.update(program.pointed_to.values())

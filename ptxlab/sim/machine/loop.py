@@ -103,7 +103,8 @@ class Machine(State):
             if region.written is not None
         }
         final: list[np.ndarray | None] = [region.data[: region.size] for region in buffers]
-        return Outcome(final, self.seconds * 1000, "".join(self.reporter.stdout), self.reporter.findings(), written)
+        printed, findings = "".join(self.reporter.stdout), self.reporter.findings()
+        return Outcome(final, self.seconds * 1000, printed, findings, written, self.memory.heap)
 
     def _issue_guarded(self, group: Group, guard: np.ndarray) -> Group:
         """Gives the group that goes on."""

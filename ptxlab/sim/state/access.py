@@ -114,14 +114,14 @@ def reach(
             _check_allocated(state, group, kind, place, touched, count)
         if kind != "load" or narrow:
             _prepare_write(state, group, kind, region)
-        if kind != "load" and region.written is not None:
-            _mark_written(region.written, index, touched, count)
         if state.observers:
             lanes = group.lanes if which is None else group.lanes[which]
             stored = values and [pick(element, which) for element in values]
             event = Access(kind, op, group.frame, lanes, region, index, touched, count, destinations, sources, stored)
             for observer in state.observers:
                 observer.access(event)
+        if kind != "load" and region.written is not None:
+            _mark_written(region.written, index, touched, count)
     return [place._replace(cells=place.cells * touched // size) for place in places] if narrow else places
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from ptxlab.sim.state.regions import Region, Space, View
 HEAP_BYTES = 8 << 20  # as on a GPU whose limit has not been raised
 MAX_ALLOCATED = 256 << 20
 _FIRST_REGION_BYTES = 1 << 16
+_ARENA_SPACING = 1 << 32
 _GRANULE = 16  # the alignment of allocations
 _LEAST_GAP, _GREATEST_GAP = 64, 4096  # after an allocation come as many unused bytes as it has, within these
 
@@ -36,18 +38,26 @@ class Allocation(NamedTuple):
 class Heap:
     """No address is given out twice, so a stale pointer never reaches a new owner's memory."""
 
-    def __init__(self, space: Space) -> None:
-        self._space = space
+    def __init__(self, space: Space, start: int | None = None) -> None:
+        """`start` is the address of a heap that outlasts its launch."""
+        self.limit = HEAP_BYTES
+        self._space, self._start = space, start
         self._allocations: list[Allocation] = []  # by address
         self._arenas: list[Region] = []
         self.usable: dict[Region, np.ndarray] = {}  # for each granule, how many of its first bytes are allocated
         self._in_use = self._reserved = 0
         self._next = self._end = 0
 
+    def copy_into(self, space: Space) -> Heap:
+        heap = copy.deepcopy(self, {id(self._space): space})
+        for arena in heap.usable:
+            space.add_at(arena, arena.address)
+        return heap
+
     def allocate(self, size: int, place: str) -> int:
         """An address, or 0 if the heap is full."""
         rounded = _rounded(size)
-        if self._in_use + rounded > HEAP_BYTES:
+        if self._in_use + rounded > self.limit:
             return 0
         stretch = rounded + min(max(rounded, _LEAST_GAP), _GREATEST_GAP)
         if self._next + stretch > self._end:
@@ -104,9 +114,13 @@ class Heap:
 
     def _grow(self, least: int) -> None:
         if self._reserved >= MAX_ALLOCATED:
-            raise BackendError(f"the simulator lets one launch `malloc` {MAX_ALLOCATED:,} bytes in all, freed or not")
+            raise BackendError(f"the simulator lets kernels `malloc` {MAX_ALLOCATED:,} bytes in all, freed or not")
         size = max(least, min(max(self._reserved, _FIRST_REGION_BYTES), MAX_ALLOCATED - self._reserved))
-        region = self._space.add(Region.blank("global", size, [View("heap", BITS[1], (size,))]))
+        region = Region.blank("global", size, [View("heap", BITS[1], (size,))])
+        if self._start is None:
+            self._space.add(region)
+        else:
+            self._space.add_at(region, self._start + len(self._arenas) * _ARENA_SPACING)
         self._arenas.append(region)
         self.usable[region] = np.zeros(size // _GRANULE, np.uint8)
         self._reserved += size

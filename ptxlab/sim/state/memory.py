@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+
 import numpy as np
 
 from ptxlab.base.errors import BackendError
 from ptxlab.base.info import ArrayInfo
-from ptxlab.launch.plan import Launch, parameter_bytes
+from ptxlab.launch.plan import Launch, Pointer, parameter_bytes
 from ptxlab.ptx.layout import initial_bytes, size_of
 from ptxlab.ptx.tree import Name, Symbol, Variable
 from ptxlab.ptx.types import TYPES
@@ -27,10 +29,14 @@ class Memory:
         self._arrays = launch.info.arrays
         self._dynamic_shared = launch.shared
         self.spaces = {name: Space(name) for name in ("global", "const", "param")}
-        self.heap = Heap(self.spaces["global"])
+        self.heap = launch.heap.copy_into(self.spaces["global"]) if launch.heap else Heap(self.spaces["global"])
         self._lasting: dict[tuple[int | None, str], Region] = {}
         self.start_batch(0, 0)
-        self.buffers = [self._add_buffer(launch, number) for number in range(len(launch.buffers))]
+        self.explain = launch.explain
+        pointers: defaultdict[int, list[Pointer]] = defaultdict(list)
+        for pointer in launch.pointers:
+            pointers[pointer.buffer].append(pointer)
+        self.buffers = [self._add_buffer(launch, number, pointers[number]) for number in range(len(launch.buffers))]
         self._lasting |= {(None, symbol): self.buffers[each.buffer] for symbol, each in launch.variables.items()}
         addresses = [region.address for region in self.buffers]
         for param, argument in zip(program.entry.function.params, launch.arguments, strict=True):
@@ -74,21 +80,22 @@ class Memory:
             return self._program.addresses[name]
         return self.region_of(frame, name).address
 
-    def _add_buffer(self, launch: Launch, number: int) -> Region:
+    def _add_buffer(self, launch: Launch, number: int, pointers: list[Pointer]) -> Region:
         buffer = launch.buffers[number]
         assert isinstance(buffer.data, np.ndarray)
         variable = next(
             (self._program.variables[s] for s, each in launch.variables.items() if each.buffer == number), None
         )
-        pointers = [each for each in launch.pointers if each.buffer == number]
         views = [View(each.name, each.dtype, each.shape, each.offset) for each in pointers]
         if variable is not None and variable.name in self._arrays:
             views[0] = self._view(variable, size_of(variable))
         space = variable.space if variable else "global"
         region = Region(space, len(buffer.data), views, buffer.data, borrowed=True)
-        if buffer.track_writes:
-            region.track_writes()
+        if buffer.track_writes or buffer.written is not None:
+            region.track_writes(buffer.written)
         region.declared = self._declared(variable) if variable else None
+        if buffer.address is not None:
+            return self.spaces[space].add_at(region, buffer.address)
         return self.spaces[space].add(region, (variable and variable.align) or 1)
 
     def _add(self, space: str, variable: Variable) -> Region:

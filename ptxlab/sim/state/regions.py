@@ -72,6 +72,7 @@ class Region:
     address: int = 0  # in its own space
     borrowed: bool = False  # `data` is the caller's, to be copied before the first write
     written: np.ndarray | None = None  # a flag for each byte, if asked for
+    starts_unset: bool = False  # the bytes that are not `written` hold no value
     declared: tuple[str, int] | None = None  # a variable's symbol, and the alignment that it is sure to have
     _typed: dict[int, np.ndarray] = field(default_factory=dict)
 
@@ -95,8 +96,10 @@ class Region:
             data = np.concatenate((self.data, np.zeros(_padded(self.size) - self.size, np.uint8)))
             self.data, self.borrowed, self._typed = data, False, {}
 
-    def track_writes(self) -> None:
+    def track_writes(self, so_far: np.ndarray | None = None) -> None:
         self.written = np.zeros(_padded(self.size), np.uint8)
+        if so_far is not None:
+            self.written[: self.size], self.starts_unset = so_far, True
 
     def view_at(self, offset: int) -> View:
         return min(self.views, key=lambda view: max(view.offset - offset, offset - view.end + 1, 0))
@@ -126,6 +129,19 @@ class Space:
         self.regions.append(region)
         self._borders.append(region.address - self._gap // 2)
         self._free += self._gap + -(-region.size // _ALIGNMENT) * _ALIGNMENT
+        return region
+
+    def add_at(self, region: Region, address: int) -> Region:
+        """For memory whose address the host has chosen. Regions that are added later lie above it."""
+        region.address = address
+        place = bisect.bisect_left(self.regions, address, key=lambda each: each.address)
+        self.regions.insert(place, region)
+        self._borders.insert(place, 0)
+        for number in range(place, min(place + 2, len(self.regions))):
+            start, before = self.regions[number].address, self.regions[number - 1]
+            gap = min(self._gap, start - before.address - before.size) if number else self._gap
+            self._borders[number] = start - gap // 2
+        self._free = max(self._free, address + self._gap + -(-region.size // _ALIGNMENT) * _ALIGNMENT)
         return region
 
     def nearest(self, address: int) -> Region | None:

@@ -16,6 +16,8 @@ def nearest(memory: Memory, space: str | None, address: int) -> tuple[Region | N
 
 def describe(memory: Memory, space: str | None, given: int, address: int) -> str:
     """`given` is what an instruction on `space` was handed, and `address` the same as a generic address."""
+    if memory.explain and space in (None, "global") and (known := memory.explain(address)):
+        return known
     region, offset = nearest(memory, space, address)
     if advice := _wrong_space(memory, space, given):
         return f"{space or 'generic'} address {given:#x}, which is {advice}"
