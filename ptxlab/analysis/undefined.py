@@ -278,7 +278,7 @@ def _unset_elements(region: Region, index: np.ndarray, size: int) -> Marks:
     """Of global memory that a program has allocated and not filled."""
     assert region.written is not None
     flags = region.written.view(BITS[size]).take(index).view(np.uint8)
-    return None if flags.all() else ~flags.reshape(-1, size).any(axis=1) * MARK.type(UNSET)
+    return None if flags.all() else np.where(flags.reshape(-1, size).any(axis=1), DEFINED, UNSET).astype(MARK)
 
 
 def _name(operand: Operand | None) -> str | None:

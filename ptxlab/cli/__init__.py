@@ -17,13 +17,16 @@ import ptxlab
 from ptxlab.base.errors import ArgumentError, Error
 from ptxlab.cli import course
 from ptxlab.launch.plan import finish
+from ptxlab.programs.sources import HOST_SUFFIXES
 from ptxlab.runtime.compiled import CompiledKernel
 from ptxlab.runtime.kernel import is_cuda_file, read_source
+from ptxlab.trials import whole
 from ptxlab.trials.options import Options, add_compile_flags, add_run_flags, explain_unknown, options_from
 from ptxlab.trials.trial import Trial, compile_cell
 
 SUCCESS, FAILURE, WRONG_USAGE, INTERRUPTED = 0, 1, 2, 130
 
+_SOURCES = (".cu", *HOST_SUFFIXES)
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -51,8 +54,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _main(argv: Sequence[str] | None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    end = words.index("--") if words[:1] == ["lab"] and "--" in words else len(words)
-    arguments, unknown = _parser().parse_known_args(words[:end], argparse.Namespace(for_jupyter=words[end + 1 :]))
+    end = words.index("--") if "--" in words and _passes_words_on(words) else len(words)
+    arguments, unknown = _parser().parse_known_args(words[:end], argparse.Namespace(passed_on=words[end + 1 :]))
+    if arguments.command is _run:  # nvcc takes files and options in any order, and argparse does not
+        arguments.more = [Path(word) for word in unknown if word.lower().endswith(_SOURCES) and word[0] != "-"]
+        unknown = [word for word in unknown if Path(word) not in arguments.more]
     if unknown:
         arguments.parser.error(explain_unknown(unknown, arguments.parser))
     try:
@@ -73,6 +79,12 @@ def _main(argv: Sequence[str] | None) -> int:
         return INTERRUPTED
 
 
+def _passes_words_on(words: list[str]) -> bool:
+    """In `ptxlab run -- -odd.ptx` the dashes only end the flags."""
+    before = words[: words.index("--")]
+    return words[0] == "lab" or (words[0] == "run" and any(word.lower().endswith(_SOURCES) for word in before))
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("ptxlab", description="Learn, write and debug NVIDIA PTX, with or without a GPU.")
     parser.add_argument("--version", action="version", version=f"ptxlab {ptxlab.__version__}")
@@ -91,6 +103,7 @@ def _parser() -> argparse.ArgumentParser:
         parsers[name].add_argument("file", type=Path, metavar="FILE", help="a .ptxk (builder), .ptx or .cu file")
         add_compile_flags(parsers[name])
     add_run_flags(parsers["run"])
+    parsers["run"].epilog = "A program may have more files, and gets what follows --: ptxlab run a.cu b.cpp -- 1000"
     return parser
 
 
@@ -98,7 +111,7 @@ _HELP = {
     "lab": f"copy the course to a folder (default: {course.DEFAULT_FOLDER}) and open it in JupyterLab",
     "site": "build a static web site in which the course runs in the browser",
     "build": "print a kernel's PTX",
-    "run": "run a kernel, with the magic's flags",
+    "run": "run a kernel, or a CUDA program that has a main(), with the magic's flags",
     "doctor": "say what works here, and how to get the rest",
 }
 
@@ -119,6 +132,12 @@ def _build(arguments: argparse.Namespace) -> int:
 
 
 def _run(arguments: argparse.Namespace) -> int:
+    options = options_from(arguments)
+    if files := whole.files_of([arguments.file, *arguments.more], options, bool(arguments.passed_on)):
+        from ptxlab.cli import program
+
+        status = program.run(whole.program(files, options), arguments.passed_on)
+        return SUCCESS if options.allow_errors else status
     kernel, options = _compile(arguments)
     if not options.run:
         print(f"{kernel.name} compiles; not run")
@@ -158,4 +177,4 @@ def _lab(arguments: argparse.Namespace) -> int:
     print(f"The course is in {folder.resolve()} ({len(copied)} files copied).")
     if kept:
         print(f"Left as they are, since they differ from the course's: {', '.join(map(str, kept))}")
-    return SUCCESS if arguments.copy_only else course.open_in_jupyterlab(folder, arguments.for_jupyter)
+    return SUCCESS if arguments.copy_only else course.open_in_jupyterlab(folder, arguments.passed_on)

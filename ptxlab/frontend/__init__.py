@@ -41,9 +41,9 @@ def compile_request(request: Request) -> Unit:
         unit = _compile(source, request)
     except CompileError as error:
         if error.source in (None, source):  # and not PTX that was made from it
-            error.source = _in_cell(source, request)
+            error.source = in_cell(source, request)
         raise error.with_traceback(None) from None  # the compiler's own frames say nothing about the mistake
-    unit.info.source = _in_cell(unit.info.source, request)
+    unit.info.source = in_cell(unit.info.source, request)
     return unit
 
 
@@ -60,7 +60,7 @@ def _compile(source: str, request: Request) -> Unit:
     return plain.read(source, request.arch) if is_ptx(source) else _build(source, request)
 
 
-def _in_cell(source: str, request: Request) -> str:
+def in_cell(source: str, request: Request) -> str:
     if not request.lines_above:
         return source
     placed = CellSource(source)

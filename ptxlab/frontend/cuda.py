@@ -18,6 +18,7 @@ from ptxlab.launch.structs import pointer_param
 from ptxlab.ptx.layout import pointee, scalar_type
 from ptxlab.ptx.parser import parse
 from ptxlab.ptx.symbols import cpp_name
+from ptxlab.toolchain.cuda import Compiled
 from ptxlab.toolchain.diagnostics import NoInstance
 from ptxlab.toolchain.dwarf import Declaration, read_declarations
 from ptxlab.toolchain.flags import read_options
@@ -37,6 +38,11 @@ def read(source: str, arch: str | None, options: Sequence[str], folder: Path | N
         if not unit.has(str(instance)):
             raise
         return unit
+    return unit_of(compiled, source, instance)
+
+
+def unit_of(compiled: Compiled, source: str, instance: str | None = None, checked: bool = False) -> Unit:
+    """`checked` says that ptxas has taken the PTX already."""
     ptx = compiled.ptx
     try:
         module = parse(ptx)
@@ -52,9 +58,9 @@ def read(source: str, arch: str | None, options: Sequence[str], folder: Path | N
             info.source_lines[instruction.line] = latest
         if origin := _origin(places):
             info.origins[instruction.line] = origin
-    if re.search(r"\b(?:asm|__asm|__asm__)\b", source):
+    if not checked and re.search(r"\b(?:asm|__asm|__asm__)\b", source):
         check_inline_asm(module, ptx, info)
-    if not compiled.debug_ptx:
+    if not compiled.debug_ptx and not checked:
         info.warnings.append(CompileWarning(_NO_NAMES, 1))
     declarations = read_declarations(compiled.debug_ptx)
     name_arrays(module, declarations, info)

@@ -34,6 +34,7 @@ class Cubin:
         self.registers = _figure("registers", own[0])
         self.shared_bytes = _figure("bytes smem", own[0])
         self.spill_bytes = _spills(log, entry)
+        self.stack_bytes = _figure("bytes stack frame", own[0])
         self._barriers = _figure("barriers", own[0])
         # nvJitLink assembles each function apart, so that only its linker knows what callees and shared arrays add.
         if linked := re.search(rf"Function properties for '{name}':\n(.*)", log):

@@ -18,8 +18,8 @@ from ptxlab.toolchain.flags import CudaFlags
 from ptxlab.toolchain.nvrtc import run_nvrtc
 
 MAX_SOURCE_BYTES = 4 << 20
+DEFAULT_ARCH = "sm_75"
 
-_DEFAULT_ARCH = "sm_75"
 _POINTER = "__ptxlab_entry"
 _POINTER_LINE = re.compile(rf"^.*\b{_POINTER} = ([\w$]+);\n", re.MULTILINE)
 _TEMPLATE_ID = re.compile(r"(?!.*(?://|/\*))[\w: ]+<[\w:<>, ()*&+\-/.\[\]]*>", re.ASCII)
@@ -40,17 +40,15 @@ def compile_cuda(
 ) -> Compiled:
     """`instance` is a kernel to instantiate, such as `reduce<float, 256>`. A `CompileError` has a line of `source`."""
     flags = flags or CudaFlags()
-    arch = tools.check_arch(arch or flags.arch or _DEFAULT_ARCH)
-    text = _translation_unit(source, flags, instance)
-    words = [f"-arch={arch.replace('sm', 'compute')}", *flags.words]
-    words += [] if any(word.startswith("-std") for word in words) else ["-std=c++17"]
+    arch = tools.check_arch(arch or flags.arch or DEFAULT_ARCH)
+    text, words = translation_unit(source, flags, instance), _words(arch, flags)
     logs: list[str] = []
     for compiler in _compilers(logs):
         optimised, debug = _both_builds(compiler, text, words, [*flags.folders, Path.cwd()])
         if optimised.data is not None:
-            ptx = _text(optimised)
+            ptx = ptx_text(optimised)
             pointer = _POINTER_LINE.search(ptx)
-            return Compiled(_POINTER_LINE.sub("", ptx), _text(debug), pointer[1] if pointer else None)
+            return Compiled(_POINTER_LINE.sub("", ptx), ptx_text(debug), pointer[1] if pointer else None)
         logs.append(optimised.log.replace("\r\n", "\n"))
     if not logs:
         raise BackendError(tools.missing("NVRTC or nvcc"))
@@ -58,12 +56,28 @@ def compile_cuda(
     raise compile_error(next(filter(blames_the_source, reversed(logs)), logs[-1]), source, arch, instance)
 
 
-def _translation_unit(source: str, flags: CudaFlags, instance: str | None) -> bytes:
+def is_device_code(source: str, arch: str | None, flags: CudaFlags) -> bool:
+    """Whether NVRTC, which takes no host code, compiles the source."""
+    if (nvrtc := tools.load_library("nvrtc")) is None:
+        return False
+    words = _words(tools.check_arch(arch or flags.arch or DEFAULT_ARCH), flags)
+    return run_nvrtc(nvrtc, translation_unit(source, flags), words, [*flags.folders, Path.cwd()], True).data is not None
+
+
+def _words(arch: str, flags: CudaFlags) -> list[str]:
+    return [f"-arch={arch.replace('sm', 'compute')}", *with_dialect(flags.words)]
+
+
+def with_dialect(words: list[str]) -> list[str]:
+    return words if any(word.startswith("-std") for word in words) else [*words, "-std=c++17"]
+
+
+def translation_unit(source: str, flags: CudaFlags, instance: str | None = None, name: str = SOURCE_NAME) -> bytes:
     if (size := len(source.encode(errors="replace"))) > MAX_SOURCE_BYTES:
         raise CompileError(f"the source is {size:,} bytes long, and the limit is {MAX_SOURCE_BYTES:,}")
     if "\0" in source:
         raise CompileError("the source holds a NUL character", source.count("\n", 0, source.index("\0")) + 1)
-    lines = ['#line 1 "options"', *flags.preamble, f'#line 1 "{SOURCE_NAME}"', source]
+    lines = ['#line 1 "options"', *flags.preamble, f'#line 1 "{name}"', source]
     if instance is not None:
         if not _TEMPLATE_ID.fullmatch(instance):
             raise ArgumentError(f"entry is {instance!r}; name a kernel as C++ does, such as `reduce<float, 256>`")
@@ -94,11 +108,11 @@ def _both_builds(
 
 def _run_nvcc(nvcc: str, source: bytes, words: list[str], folders: list[Path], _to_run: bool) -> tools.Product:
     with tempfile.TemporaryDirectory(prefix="ptxlab-") as links:
-        includes = [f"-I{_for_a_shell(folder, Path(links, str(number)))}" for number, folder in enumerate(folders)]
+        includes = [f"-I{for_a_shell(folder, Path(links, str(number)))}" for number, folder in enumerate(folders)]
         return tools.run(nvcc, ["-ptx", *words, *includes], {SOURCE_NAME: source}, "kernel.ptx")
 
 
-def _for_a_shell(folder: Path, link: Path) -> Path:
+def for_a_shell(folder: Path, link: Path) -> Path:
     """nvcc splits a path at commas, and gives it to a shell that expands `$` in it."""
     if sys.platform == "win32" or _SAFE_IN_A_SHELL.fullmatch(str(folder)):
         return folder
@@ -106,6 +120,6 @@ def _for_a_shell(folder: Path, link: Path) -> Path:
     return link
 
 
-def _text(product: tools.Product) -> str:
+def ptx_text(product: tools.Product) -> str:
     ptx = (product.data or b"").rstrip(b"\0").decode("ascii", "replace").replace("\ufffd", "?").replace("\r\n", "\n")
     return re.sub(rf'(\.file\s+\d+\s+").*[/\\](?={re.escape(SOURCE_NAME)}")', r"\1", ptx)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from ptxlab.base.errors import BackendError, CompileError, Error
+from ptxlab.base.errors import BackendError, CompileError, CompileWarning, Error
 from ptxlab.toolchain import tools
 
 SOURCE_NAME = "ptxlab.cu"  # of the user's text, in messages and `.file`; courses include a `kernel.cu` of their own
@@ -43,6 +43,12 @@ def blames_the_source(log: str) -> bool:
 def lacks_a_library(log: str) -> bool:
     first = _DIAGNOSTIC.search(log)
     return bool(first and _LIBRARIES.search(first["message"]))
+
+
+def warnings(log: str) -> list[CompileWarning]:
+    """Those about the user's own text. The host's pass and the device's both give each."""
+    found = re.findall(rf"(?m)^{re.escape(SOURCE_NAME)}[(:](\d+)(?:\)|:\d+): warning[^:\n]*: (.*)", log)
+    return [CompileWarning(message.strip(), int(line)) for line, message in dict.fromkeys(found)]
 
 
 def compile_error(log: str, source: str, arch: str, entry: str | None) -> Error:

@@ -13,7 +13,9 @@ from typing import Any, NoReturn
 from ptxlab.base.errors import ArgumentError, did_you_mean
 
 _ON_OFF = ("true", "false")
-_NO_EFFECT = ("-O0", "-O1", "-O2", "-O3", "-g", "-w", "-lineinfo", "--generate-line-info")
+_LEVELS = ("-O0", "-O1", "-O2", "-O3")  # of the host's code
+_NO_EFFECT = ("-g", "-w", "-lineinfo", "--generate-line-info")
+_HOST_OPTION = re.compile(r"-(?:f|W|O|m|pthread)[\w=.+-]*", re.ASCII)
 # Each option's spellings, and its value: a name for it, the choices, or None if it has none.
 _OPTIONS: dict[tuple[str, ...], tuple[str | tuple[str, ...] | None, str]] = {
     ("-I", "--include-path", "-isystem"): ("DIR", "look for headers there too"),
@@ -29,6 +31,10 @@ _OPTIONS: dict[tuple[str, ...], tuple[str | tuple[str, ...] | None, str]] = {
     ("-G", "--device-debug"): (None, "do not optimise"),
     ("--expt-relaxed-constexpr", "-expt-relaxed-constexpr"): (None, "let kernels call the host's constexpr functions"),
     ("--extended-lambda", "-extended-lambda", "--expt-extended-lambda"): (None, "allow __device__ lambdas"),
+    ("-l", "--library"): ("NAME", "link a program with a library"),
+    ("-L", "--library-path"): ("DIR", "look for libraries there too"),
+    ("-Xcompiler", "--compiler-options"): ("OPTIONS", "options for a program's host code, as in -Xcompiler=-fopenmp"),
+    **{(level,): (None, argparse.SUPPRESS) for level in _LEVELS},
     _NO_EFFECT: (None, argparse.SUPPRESS),
 }
 _MACRO = re.compile(r"(?P<name>[A-Za-z_]\w*(?:\([\w, .]*\))?)(?:=(?P<value>.*))?", re.ASCII)
@@ -42,6 +48,10 @@ class CudaFlags:
     preamble: list[str] = field(default_factory=list)  # lines for the preprocessor
     folders: list[Path] = field(default_factory=list)
     arch: str | None = None
+    # For whole programs. Only plain words get in.
+    host_words: list[str] = field(default_factory=list)
+    libraries: list[str] = field(default_factory=list)
+    library_folders: list[Path] = field(default_factory=list)
 
 
 class _Collect(argparse.Action):
@@ -66,14 +76,23 @@ def read_options(options: Sequence[str]) -> CudaFlags:
     parser.add_argument("-arch", "--gpu-architecture")
     given, unknown = parser.parse_known_args(options)
     if unknown:
-        known = [spellings[0] for spellings in _OPTIONS if spellings != _NO_EFFECT]
+        known = [spellings[0] for spellings, (_, meaning) in _OPTIONS.items() if meaning != argparse.SUPPRESS]
         hint = did_you_mean(unknown[0].partition("=")[0], known) or f"; it takes {' '.join(known)}"
         parser.error(f"ptxlab does not take `{unknown[0]}`{hint}")
     flags = CudaFlags(arch=given.gpu_architecture and given.gpu_architecture.replace("compute_", "sm_"))
     for word in given.cuda_options:
         option, _, value = word.partition("=")
-        if option == "-I":
-            flags.folders.append(Path(value).expanduser().resolve())
+        if option in ("-I", "-L"):
+            (flags.folders if option == "-I" else flags.library_folders).append(Path(value).expanduser().resolve())
+        elif option == "-l":
+            flags.libraries.append(_plain(option, value, re.compile(r"\w[\w.+-]*", re.ASCII), "-lm"))
+        elif option == "-Xcompiler":
+            parts = re.split(r"[ ,]+", value.strip())
+            flags.host_words += [
+                f"{option}={_plain(option, part, _HOST_OPTION, '-Xcompiler=-fopenmp')}" for part in parts
+            ]
+        elif option in _LEVELS:
+            flags.host_words.append(option)
         elif option in ("-D", "-U", "-include"):
             flags.preamble.append(_directive(option, value))
         elif option not in _NO_EFFECT:
@@ -89,6 +108,12 @@ def as_words(options: Any) -> tuple[str, ...]:
     if not all(isinstance(word, str | os.PathLike) for word in words):
         raise ArgumentError('options is a list of strings, such as ["-I", "include", "-DTILE=32"]')
     return tuple(map(os.fspath, words))
+
+
+def _plain(option: str, value: str, pattern: re.Pattern[str], example: str) -> str:
+    if not pattern.fullmatch(value):
+        raise ArgumentError(f"options: {option} cannot take {value!r}; write it as in {example}")
+    return value
 
 
 def _directive(option: str, value: str) -> str:

@@ -53,11 +53,15 @@ def _round_up(value: int, unit: int) -> int:
     return -(-value // unit) * unit
 
 
+def multiprocessor(arch: str) -> _Multiprocessor:
+    if (sm := _MULTIPROCESSORS.get(arch.rstrip("af"))) is None:
+        raise BackendError(f"occupancy is not known for {arch}, only for {', '.join(ARCHITECTURES)}")
+    return sm
+
+
 def occupancy(arch: str, threads: int, registers: int, shared: int, barriers: int) -> Occupancy:
     """For blocks of `threads` threads with `shared` bytes in all, with as much of L1 as shared memory as can be."""
-    sm = _MULTIPROCESSORS.get(arch.rstrip("af"))
-    if sm is None:
-        raise BackendError(f"occupancy is not known for {arch}, only for {', '.join(ARCHITECTURES)}")
+    sm = multiprocessor(arch)
     warps = _round_up(threads, WARP_SIZE) // WARP_SIZE
     limits = {"warps": sm.warps // warps if threads <= MAX_BLOCK_THREADS else 0, "blocks": sm.blocks}
     if registers:

@@ -6,8 +6,8 @@ import argparse
 import functools
 import re
 import shlex
-from dataclasses import dataclass, fields
-from typing import NoReturn
+from dataclasses import dataclass, field, fields
+from typing import Any, NoReturn
 
 from ptxlab.base.errors import ArgumentError, did_you_mean
 from ptxlab.runtime.backends import BACKENDS
@@ -37,6 +37,7 @@ class Options:
     cuda_options: tuple[str, ...] = ()
     debug: bool = False
     allow_errors: bool = False
+    given: frozenset[str] = field(default=frozenset(), compare=False)  # the names of those that a flag has set
 
 
 def add_compile_flags(parser: argparse.ArgumentParser) -> None:
@@ -108,10 +109,13 @@ def _rejoined(words: list[str]) -> list[str]:
 
 
 def options_from(namespace: argparse.Namespace) -> Options:
-    given = {field.name: getattr(namespace, field.name, None) for field in fields(Options)}
+    given: dict[str, Any] = {each.name: getattr(namespace, each.name, None) for each in fields(Options)}
     given["expect"] = tuple(given["expect"] or ())
     given["args"] = ", ".join(text.rstrip(", ") for text in given["args"]) if given["args"] else None
-    return Options(**{name: value for name, value in given.items() if value is not None})
+    given = {name: value for name, value in given.items() if value is not None}
+    # argparse fills in these switches and lists whether they are there or not.
+    switched = (name for name, value in given.items() if value != getattr(Options, name) or name == "timeout")
+    return Options(**given, given=frozenset(switched))
 
 
 def explain_unknown(words: list[str], parser: argparse.ArgumentParser) -> str:

@@ -1,0 +1,19 @@
+// Compiled for its debug information, which tells ptxlab the layouts and numbers of this release of CUDA.
+#include <cuda_runtime_api.h>
+
+struct Described {
+    cudaDeviceProp properties;
+    cudaFuncAttributes function;
+    cudaPointerAttributes pointer;
+    cudaMemcpy3DParms copy;
+    cudaLaunchConfig_t launch;
+    cudaLaunchAttribute launch_attribute;
+    cudaResourceDesc resource;
+    cudaTextureDesc texture;
+    cudaChannelFormatDesc channel;
+    cudaError error;
+    cudaDeviceAttr device_attribute;
+    cudaFuncAttribute function_attribute;
+    cudaLimit limit;
+    enum Version { runtime = CUDART_VERSION } version;
+} ptxlab_described;

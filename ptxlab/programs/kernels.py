@@ -1,0 +1,110 @@
+"""A program's modules as the device has them loaded: their kernels, and their variables in lasting memory."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import dataclass, field
+
+from ptxlab.base.errors import BackendError
+from ptxlab.frontend import Request
+from ptxlab.launch.shape import MAX_STATIC_SHARED, MAX_THREADS
+from ptxlab.programs.building import DeviceCode
+from ptxlab.programs.memory import Allocation, Memory
+from ptxlab.ptx import flow
+from ptxlab.ptx.layout import initial_bytes, size_of
+from ptxlab.ptx.symbols import cpp_name
+from ptxlab.ptx.tree import Name, Symbol, Variable
+from ptxlab.ptx.types import TYPES
+from ptxlab.runtime.compiled import CompiledKernel
+from ptxlab.sim.code.program import function_addresses
+from ptxlab.toolchain.assembly import Cubin
+
+
+class Module:
+    """Nothing is parsed or allocated until the program first uses it."""
+
+    def __init__(self, code: DeviceCode, memory: Memory) -> None:
+        self.code, self._memory = code, memory
+        self.managed: dict[str, int] = {}  # symbol -> where the host keeps its pointer to it
+
+    @functools.cached_property
+    def declared(self) -> dict[str, Variable]:
+        return {
+            each.name: each
+            for each in self.code.unit.module.items
+            if isinstance(each, Variable)
+            and each.space in ("global", "const")
+            and each.linkage != "extern"
+            and each.type in TYPES
+            and size_of(each)
+        }
+
+    @functools.cached_property
+    def variables(self) -> dict[str, Allocation]:
+        """By symbol."""
+        found = {}
+        for symbol, variable in self.declared.items():
+            kind = "managed" if symbol in self.managed else "variable"
+            allocation = self._memory.allocate(kind, size_of(variable), cpp_name(symbol).name, None)  # type: ignore[arg-type]
+            if allocation is None:
+                raise BackendError(f"the simulated device has no room for the variable `{cpp_name(symbol).name}`")
+            found[symbol] = allocation
+        self._initialize(found)
+        return found
+
+    def reset(self) -> None:
+        if "variables" in vars(self):
+            self._initialize(self.variables)
+
+    def _initialize(self, variables: dict[str, Allocation]) -> None:
+        addresses = function_addresses(self.code.unit.module) | {name: each.address for name, each in variables.items()}
+
+        def address_of(leaf: Name | Symbol) -> int:
+            address = addresses.get(leaf.name, 0) + (leaf.offset if isinstance(leaf, Symbol) else 0)
+            return (
+                (address & leaf.mask) // (leaf.mask & -leaf.mask) if isinstance(leaf, Symbol) and leaf.mask else address
+            )
+
+        for symbol, allocation in variables.items():
+            allocation.own()
+            allocation.data[:] = initial_bytes(self.declared[symbol], address_of)
+
+    @functools.cached_property
+    def links_variables(self) -> bool:
+        """Whether a variable starts as an address, so that a kernel may reach what its own code does not name."""
+        return any(any(flow.names_in(each.initializer)) for each in self.declared.values())
+
+
+@dataclass(eq=False)
+class Function:
+    module: Module
+    symbol: str
+    arch: str
+    attributes: dict[str, int] = field(default_factory=dict)  # what `cudaFuncSetAttribute` has set
+    follows_pointers: bool = False  # it has been seen to reach memory that no argument points to
+
+    @functools.cached_property
+    def kernel(self) -> CompiledKernel:
+        code = self.module.code
+        return CompiledKernel(Request(code.file.text, entry=self.symbol, cuda=True), code.unit)
+
+    @functools.cached_property
+    def cubin(self) -> Cubin:
+        return Cubin(self.arch, self.symbol, b"", self.module.code.log)
+
+    @functools.cached_property
+    def symbols(self) -> list[str]:
+        """Of the variables that it may use."""
+        module, named = self.module, flow.reached_names(self.kernel.module, self.kernel.entry)
+        return [symbol for symbol in module.declared if symbol in named or module.links_variables]
+
+    @functools.cached_property
+    def most_threads(self) -> int:
+        bounds = (each.arguments for each in self.kernel.entry.directives if each.name == "maxntid")
+        most = min(math.prod(map(int, next(bounds, (MAX_THREADS,)))), MAX_THREADS)
+        return next((threads for threads in range(most, 0, -32) if self.cubin.occupancy(threads).blocks), 32)
+
+    @property
+    def most_dynamic_shared(self) -> int:
+        return self.attributes.get("MaxDynamicSharedMemorySize", max(0, MAX_STATIC_SHARED - self.cubin.shared_bytes))

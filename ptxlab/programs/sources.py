@@ -1,0 +1,58 @@
+"""A program's source files, and places in them."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from ptxlab import toolchain
+from ptxlab.base.errors import Error
+from ptxlab.toolchain.flags import CudaFlags
+
+HOST_SUFFIXES = (".cpp", ".cc", ".cxx", ".c")
+
+_NOT_CODE = re.compile(r"""//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n]){1,4}'""", re.DOTALL)
+_MAIN = re.compile(r"(?:\b(?:int|int32_t|auto|signed)\s+|^)main\s*\([^;{}]*\)[^;{}()]*\{", re.MULTILINE)
+
+
+@dataclass(frozen=True, eq=False)
+class SourceFile:
+    name: str  # as it was typed; empty for a cell
+    text: str
+    suffix: str = ".cu"
+    folder: Path | None = None  # where its `#include` looks first
+
+    @property
+    def compiled_as(self) -> str:
+        """Its `__FILE__`. ptxas takes nothing but ASCII."""
+        return re.sub(r"[^\w ./+=@-]", "_", self.name, flags=re.ASCII) or toolchain.SOURCE_NAME
+
+
+@dataclass(frozen=True)
+class Place:
+    file: SourceFile
+    line: int | None = None
+    is_among_files: bool = False
+
+    def __str__(self) -> str:
+        if self.line is None:
+            return "an unknown line"
+        return f"line {self.line}" + f" of {self.file.name}" * self.is_among_files
+
+    @property
+    def code(self) -> str:
+        return "".join(self.file.text.split("\n")[self.line - 1 : self.line]) if self.line else ""
+
+
+def has_main(text: str, arch: str | None, flags: CudaFlags) -> bool:
+    """Whether a source is a program. One that hides its `main` from NVRTC was written to give a kernel."""
+    code = _NOT_CODE.sub(" ", text)
+    if (main := _MAIN.search(code)) is None:
+        return False
+    before = code[: main.start()]
+    is_conditional = len(re.findall(r"(?m)^\s*#\s*if", before)) > len(re.findall(r"(?m)^\s*#\s*endif", before))
+    try:
+        return not (is_conditional and toolchain.is_device_code(text, arch, flags))
+    except Error:
+        return True
