@@ -1,6 +1,6 @@
 import type { Command, Moment, RowKind } from "./debug/protocol";
 import type { Profile, Request } from "./profile/protocol";
-import type { Code, Fact, Listed, Page, Progress, Radix, Result } from "./protocol";
+import type { Code, Fact, Listed, Page, Program, Progress, Radix, Result } from "./protocol";
 
 /** The part of an ipywidgets model that the card uses. */
 export interface Model {
@@ -20,7 +20,9 @@ interface State {
   /** Counts the runs that the card has shown: two may have the same `result`. */
   run: number | null;
   /** The tab to open. If it is alone, the card shows a `Profile` or a `Debugger`, and has no run of its own. */
-  view: { tab: "ptx" | "debug" | "profile"; isAlone: boolean };
+  view: { tab: "ptx" | "debug" | "profile"; isAlone: boolean; isRecorded?: boolean };
+  /** Set on the card of a whole program, which has no `code`, `result` or `view`. */
+  program: Program | null;
 }
 
 /** The requests that Python answers: parameters, then reply. */
@@ -28,6 +30,7 @@ export interface Requests {
   run: [object, null];
   stop: [object, null];
   ping: [object, null];
+  choose: [{ number: number }, null];
   /** First alone, then with each piece as a buffer. The reply is where the next piece starts, if Python wants one. */
   upload: [{ position: number; name: string; size: number; key: number; failure?: string }, number | null];
   nextWrong: [{ name: string; row: number; column: number }, [number, number]];

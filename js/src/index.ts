@@ -4,6 +4,7 @@ import { button, h, put } from "./dom";
 import { keepKeysFromNotebook } from "./keys";
 import { Resources } from "./parts/resources";
 import { Tabs } from "./parts/tabs";
+import { programParts } from "./program";
 import { resultsPane } from "./results/results";
 import { watchInputs } from "./stale";
 import { statusLine } from "./status";
@@ -17,15 +18,21 @@ import { offerUploads } from "./upload";
 /** Draws all of the card but its inputs, which are ipywidgets beside `el` in the same grid. */
 async function render({ model, el }: { model: Model; el: HTMLElement }): Promise<() => void> {
   const channel = new Channel(await model.widget_manager.get_model(model.get("line")));
-  const { tab, isAlone } = channel.get("view");
+  el.classList.add("ptx-view");
+  channel.watch("run", (run) => el.classList.toggle("ptx-ran-again", Boolean(run)));
+  if (channel.get("program")) {
+    put(el, ...programParts(channel));
+    withCard(el.firstElementChild as HTMLElement, keepKeysFromNotebook);
+    return () => channel.close();
+  }
+  const { tab, isAlone, isRecorded } = channel.get("view");
   const tabs = isAlone ? new Tabs([tab === "debug" ? new DebugTab(channel) : new ProfileTab(channel)]) : null;
   const parts = tabs ? { tabs, results: null } : kernelParts(channel);
   parts.tabs.bar.append(expandButton(parts.tabs.element));
-  el.classList.add("ptx-view");
   el.classList.toggle("ptx-alone", isAlone);
+  el.classList.toggle("ptx-recorded", Boolean(isRecorded));
   const stale = h("span", "ptx-stale-note", { role: "status" });
   put(el, statusLine(channel, stale), parts.tabs.element, parts.results);
-  channel.watch("run", (run) => el.classList.toggle("ptx-ran-again", Boolean(run)));
   withCard(parts.tabs.element, (card) => {
     keepKeysFromNotebook(card);
     offerUploads(card, channel);

@@ -140,3 +140,24 @@ export interface Listed {
   text: string;
   rows: Row[];
 }
+
+export interface ListedLaunch {
+  number: number;
+  name: string;
+  shape: string;
+  /** As the editor numbers it. */
+  line: number | "";
+  stream: string;
+  time: string;
+  facts: Fact[];
+}
+
+export interface Program {
+  facts: Fact[];
+  /** `launch` is the number of the launch that a message is about. */
+  messages: (Message & { launch?: number | null })[];
+  stdout: string;
+  notes: string[];
+  launches: ListedLaunch[];
+  chosen: number | null;
+}

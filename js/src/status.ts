@@ -12,8 +12,13 @@ export function statusLine(channel: Channel, staleNote: HTMLElement): HTMLElemen
   );
   const element = h("header", "ptx-status", {}, name, facts, staleNote, bar, action);
 
-  channel.watch("code", (code) => put(name, code.name));
-  channel.watch("result", (result) => put(facts, ...result.facts.map(fact)));
+  if (channel.get("program")) {
+    put(name, "program");
+    channel.watch("program", (program) => put(facts, ...(program?.facts ?? []).map(fact)));
+  } else {
+    channel.watch("code", (code) => put(name, code.name));
+    channel.watch("result", (result) => put(facts, ...result.facts.map(fact)));
+  }
   channel.watch("progress", (progress) => {
     element.classList.toggle("ptx-running", progress !== null);
     put(action, progress ? "Stop" : "Run");

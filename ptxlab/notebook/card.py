@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import MutableMapping
+from collections.abc import Callable, MutableMapping
 from typing import TYPE_CHECKING, Any
 
 from ptxlab.base.display import record_of
@@ -14,6 +14,7 @@ from ptxlab.notebook.arrays import ArrayPages
 from ptxlab.notebook.code import code_text, cuda_listing, describe_code
 from ptxlab.notebook.result import describe_idle, describe_report, fact, note_message
 from ptxlab.notebook.runner import Runner
+from ptxlab.runtime.compiled import CompiledKernel
 from ptxlab.runtime.kernel import Kernel
 from ptxlab.trials.report import Report, Setup
 from ptxlab.trials.trial import Trial
@@ -22,6 +23,17 @@ if TYPE_CHECKING:
     from ptxlab.notebook.analyses import Analyses
     from ptxlab.notebook.channel import Channel
     from ptxlab.notebook.inputs import Inputs
+
+
+def serve_views(
+    channel: Channel, arrays: ArrayPages, kernel: Callable[[], CompiledKernel], report: Callable[[], Report | None]
+) -> None:
+    channel.serve("nextWrong", arrays.next_wrong)
+    channel.serve("page", arrays.page)
+    channel.serve("cuda", lambda: cuda_listing(kernel()))
+    slow = machine.has_threads()
+    channel.serve("sass", lambda arch: machine.sass(kernel(), arch), slow)
+    channel.serve("resources", lambda arch: machine.resources(kernel(), arch, report()), slow)
 
 
 class Card:
@@ -55,6 +67,13 @@ class Card:
         state = "is running" if self.is_running else "did not run"
         outcome = self.report.text() if self.report else f"{self.trial.kernel.name} {state}"
         return f"{code_text(self.code)}\n\n{outcome}"
+
+    def bundle(self, twin: str) -> dict[str, Any]:
+        """As plain HTML and text."""
+        result = self.result
+        if self.is_running:  # this is what a reloaded page shows while the cell keeps Python busy
+            result = {**result, "facts": [fact("state", "running when this was saved")]}
+        return saved.bundle(self.code, result, self.text(), twin)
 
     def begin(self, holds_cell: bool = True) -> None:
         self._holds_cell = holds_cell
@@ -103,12 +122,7 @@ class Card:
         channel.serve("stop", self.stop)
         channel.serve("ping", lambda: None)
         channel.serve("upload", lambda **piece: self.inputs and self.inputs.upload(**piece))
-        channel.serve("nextWrong", self._arrays.next_wrong)
-        channel.serve("page", self._arrays.page)
-        channel.serve("cuda", lambda: cuda_listing(self.trial.kernel))
-        slow = machine.has_threads()
-        channel.serve("sass", lambda arch: machine.sass(self.trial.kernel, arch), slow)
-        channel.serve("resources", lambda arch: machine.resources(self.trial.kernel, arch, self.report), slow)
+        serve_views(channel, self._arrays, lambda: self.trial.kernel, lambda: self.report)
 
     def _setup(self) -> Setup | None:
         if self.report is not None:

@@ -31,6 +31,7 @@ class _Line(ipywidgets.Widget):
     progress = traitlets.Unicode("null").tag(sync=True)
     run = traitlets.Unicode("null").tag(sync=True)
     view = traitlets.Unicode("null").tag(sync=True)
+    program = traitlets.Unicode("null").tag(sync=True)
 
 
 class _CardView(anywidget.AnyWidget):

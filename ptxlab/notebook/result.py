@@ -39,7 +39,7 @@ def describe_idle(info: KernelInfo, state: str, explanation: str) -> Json:
 
 
 def describe_run(run: Execution) -> Json:
-    facts = [*_where(run.backend, run.why_not_gpu, run.shape), *_run_facts(run), *_finding_facts(run.findings)]
+    facts = [*_where(run.backend, run.why_not_gpu, run.shape), *_run_facts(run), *finding_facts(run.findings)]
     messages = [*_findings(run.findings, run.info), *_difference(run)]
     return _result(facts, messages, _run_notes(run), run.stdout)
 
@@ -85,21 +85,25 @@ def _result(facts: list[Json], messages: list[Json], notes: list[str], stdout: s
         "facts": facts,
         "messages": messages,
         "notes": notes,
-        "stdout": _shorten(stdout),
+        "stdout": shorten(stdout),
         "outputs": [],
         "placeholder": placeholder,
         "launch": "",
     }
 
 
-def _where(backend: str, why_not_gpu: str | None, shape: LaunchShape) -> list[Json]:
+def backend_fact(backend: str, why_not_gpu: str | None) -> Json:
     name = BACKEND_NAMES[backend]
     if backend != "sim":
         name = name.replace("GPU", f"GPU ({gpu.chosen_device().name})")
     elif why_not_gpu:
         name += f" ({why_not_gpu.rstrip('.')})"
+    return fact("backend", name)
+
+
+def _where(backend: str, why_not_gpu: str | None, shape: LaunchShape) -> list[Json]:
     return [
-        fact("backend", name),
+        backend_fact(backend, why_not_gpu),
         fact("shape", str(shape).replace("x", "\u00d7"), detail=f"{shape.threads:,} threads"),
     ]
 
@@ -108,7 +112,7 @@ def _run_facts(run: Execution) -> list[Json]:
     facts = []
     if run.time_ms is not None:
         meaning = "the time that simulating took" if run.backend == "sim" else "the kernel's median time on the GPU"
-        facts.append(fact("time", _duration(run.time_ms), detail=meaning))
+        facts.append(fact("time", duration(run.time_ms), detail=meaning))
     if run.bandwidth is not None:
         facts.append(fact("bandwidth", f"{run.bandwidth:,.1f} GB/s", detail="if each array is read or written once"))
     facts.append(
@@ -119,7 +123,7 @@ def _run_facts(run: Execution) -> list[Json]:
     return facts
 
 
-def _duration(milliseconds: float) -> str:
+def duration(milliseconds: float) -> str:
     if milliseconds < 0.1:
         return f"{milliseconds * 1000:.1f} \u00b5s"
     if milliseconds < 1000:
@@ -127,7 +131,7 @@ def _duration(milliseconds: float) -> str:
     return f"{milliseconds / 1000:.1f} s"
 
 
-def _finding_facts(findings: list[Finding]) -> list[Json]:
+def finding_facts(findings: list[Finding]) -> list[Json]:
     kinds: dict[str, Tone] = {}
     for finding in findings:
         kinds[finding.kind] = "bad" if kinds.get(finding.kind) == "bad" else _tone(finding)
@@ -139,11 +143,12 @@ def _tone(finding: Finding) -> Tone:
 
 
 def _findings(findings: list[Finding], info: KernelInfo) -> list[Json]:
-    messages = []
-    for index, finding in enumerate(findings):
-        text, lines = shown_finding(finding, info.source)
-        messages.append(_message(_tone(finding), finding.kind, text, "\n".join(lines), finding.ptx_line, index))
-    return messages
+    return [finding_message(finding, info.source, index) for index, finding in enumerate(findings)]
+
+
+def finding_message(finding: Finding, source: str, index: int | None = None) -> Json:
+    text, lines = shown_finding(finding, source)
+    return _message(_tone(finding), finding.kind, text, "\n".join(lines), finding.ptx_line, index)
 
 
 def _difference(run: Execution) -> list[Json]:
@@ -151,7 +156,11 @@ def _difference(run: Execution) -> list[Json]:
 
 
 def _warnings(info: KernelInfo) -> list[Json]:
-    return [_diagnostic("warn", "warning", warning, info.source) for warning in info.warnings]
+    return [warning_message(warning, info.source) for warning in info.warnings]
+
+
+def warning_message(warning: CompileWarning, source: str) -> Json:
+    return _diagnostic("warn", "warning", warning, source)
 
 
 def _message(
@@ -182,8 +191,8 @@ def _captured(info: KernelInfo) -> list[str]:
     return [f"From the notebook: {listed}."] if listed else []
 
 
-def _shorten(stdout: str) -> str:
+def shorten(stdout: str, rest: str = ", in the run's `stdout`") -> str:
     shown = "\n".join(stdout[:_PRINTED_CHARACTERS].split("\n")[:_PRINTED_LINES])
     if not stdout[len(shown) :].strip("\n"):
         return shown.rstrip("\n")
-    return f"{shown}\n... and {len(stdout) - len(shown):,} more characters, in the run's `stdout`"
+    return f"{shown}\n... and {len(stdout) - len(shown):,} more characters{rest}"

@@ -46,6 +46,14 @@ def bundle(code: Json, result: Json, text: str, twin: str = "") -> Json:
     return _bundle([_status(code["name"], result), _code(code), _results(result)], text, twin)
 
 
+def program_bundle(program: Json, launches: str, launch: tuple[Json, Json] | None, text: str, twin: str) -> Json:
+    """`launches` is HTML, and `launch` the code and the result of the one that is chosen."""
+    parts = [_status("program", program), _results({**program, "outputs": []}), launches and _scrolling(launches)]
+    if launch is not None:
+        parts += [_status(launch[0]["name"], launch[1]), _code(launch[0]), _results(launch[1])]
+    return _bundle(parts, text, twin)
+
+
 def bundle_of(shown: CompiledKernel | Execution) -> Json:
     if isinstance(shown, Execution):
         result = describe_run(shown)

@@ -37,6 +37,7 @@ class Options:
     cuda_options: tuple[str, ...] = ()
     debug: bool = False
     allow_errors: bool = False
+    arguments: tuple[str, ...] = ()  # of a whole program
     given: frozenset[str] = field(default=frozenset(), compare=False)  # the names of those that a flag has set
 
 
@@ -73,7 +74,9 @@ def parse_flags(line: str) -> Options:
         words = shlex.split(_with_brackets_escaped(_as_typed(line)), comments=True)
     except ValueError:
         raise ArgumentError(f"the flags have a quote that is never closed: {line.strip()}") from None
-    namespace, unknown = _parser().parse_known_args(_rejoined(words))
+    end = words.index("--") if "--" in words else len(words)
+    passed_on = argparse.Namespace(arguments=tuple(words[end + 1 :]))
+    namespace, unknown = _parser().parse_known_args(_rejoined(words[:end]), passed_on)
     if unknown:
         raise ArgumentError(explain_unknown(unknown, _parser()))
     return options_from(namespace)

@@ -19,15 +19,29 @@ if TYPE_CHECKING:
     from ptxlab.programs.running import Program
 
 # Any other flag describes one launch.
-_FOR_PROGRAMS = {"backend", "arch", "timeout", "schedule", "check", "cuda", "cuda_options", "debug", "allow_errors"}
+_FOR_PROGRAMS = {
+    "backend",
+    "arch",
+    "timeout",
+    "schedule",
+    "check",
+    "cuda",
+    "cuda_options",
+    "debug",
+    "allow_errors",
+    "arguments",
+}
 
 
-def cell_of(cell: str, options: Options, lines_above: int) -> list[SourceFile]:
-    """The cell as a program's one file, or nothing if it gives a kernel."""
-    if not options.cuda or _flag_of_one_launch(options):
-        return []
-    file = SourceFile("", in_cell(clean(cell), Request(cell, cuda=True, lines_above=lines_above)))
-    return [file] * _has_main(file, options)
+def of_cell(cell: str, options: Options, lines_above: int) -> Program | None:
+    """None if the cell gives a kernel."""
+    if options.cuda and not _flag_of_one_launch(options):
+        file = SourceFile("", in_cell(clean(cell), Request(cell, cuda=True, lines_above=lines_above)))
+        if _has_main(file, options):
+            return program([file], options, keeps_launches=True)
+    if options.arguments:
+        raise ArgumentError("what follows `--` goes to a program's `main`; a kernel's inputs are given with `--args`")
+    return None
 
 
 def files_of(paths: Sequence[Path], options: Options, has_arguments: bool) -> list[SourceFile]:
