@@ -28,8 +28,14 @@ class ElementTypes(Observer):
     def __init__(self) -> None:
         self.seen: dict[tuple[str, Op], None] = {}
 
+    def watches_batch(self) -> bool:
+        return False
+
     def access(self, access: Access) -> None:
-        self.seen[access.region.views[0].name, access.op] = None
+        self.reach(access.op, access.region)
+
+    def reach(self, op: Op, region: Region) -> None:
+        self.seen[region.views[0].name, op] = None
 
     def of(self, name: str) -> Type | None:
         spelled = (op.effects.types[-1:] for array, op in self.seen if array == name)

@@ -12,7 +12,10 @@ from ptxlab.analysis.debugger.snapshots import Snapshot, Snapshots
 from ptxlab.base.errors import LaunchError
 from ptxlab.launch.plan import Launch, Steps
 from ptxlab.sim.machine import lay_out
+from ptxlab.sim.machine.compiled import Turns, metered
 from ptxlab.sim.machine.loop import Machine
+from ptxlab.sim.native.context import Mode
+from ptxlab.sim.native.tier import Tier
 from ptxlab.sim.state.events import Observer, Restart
 
 MAX_INSTRUCTIONS = 1 << 23  # bounds the traces, whatever the timeout
@@ -30,6 +33,9 @@ class _BatchStarts(Observer):
     def start_batch(self) -> None:
         self._times.append(self.batch.time)
 
+    def watches_batch(self) -> bool:
+        return False
+
 
 class Replay:
     """Call `survey` first. It sets `end`, the last moment, and `failure` if the launch stops early."""
@@ -40,13 +46,16 @@ class Replay:
         self.failure: LaunchError | None = None
         self._machine: Machine | None = None
         self._nearby: Snapshot | None = None
+        self._tier = Tier(self.layout, Mode(keeps_registers=True))
 
     def survey(self, observers: Sequence[Observer], timed_out_at: int | None = None) -> Steps[None]:
         """`timed_out_at` is the moment at which an earlier run of this launch ran out of time."""
+        yield from self._tier.prepare()
+        turns = Turns(self._tier)
         while self._machine is None and self.failure is None:
             self._batch_starts: list[int] = []
             machine = Machine(self.layout, [_BatchStarts(self._batch_starts), *observers])
-            machine.keeps_final_registers = True
+            machine.keeps_final_registers, machine.offer = True, turns
             try:
                 yield from self._survey(machine, timed_out_at if self.layout.launch.timeout is not None else None)
                 self._keep(machine)
@@ -64,10 +73,13 @@ class Replay:
     def at(self, time: int, block: int | None = None) -> Machine:
         """The machine at a moment, to be looked at only. Between two batches, it is in that of `block`."""
         machine = self._rewind(time, block)
-        if time - machine.completed > 4 * _NEARBY:
-            machine.run(time - _NEARBY)
-            self._nearby = Snapshot(machine)
-        machine.run(time)
+        try:
+            if time - machine.completed > 4 * _NEARBY:
+                machine.run(time - _NEARBY)
+                self._nearby = Snapshot(machine)
+            machine.run(time)
+        except Restart:
+            return self.at(time, block)
         # Results of calls and of shuffles that waited arrive on the way to the next instruction.
         with np.errstate(all="ignore"), contextlib.suppress(LaunchError):
             machine.upcoming(next_batch=block is not None and block >= machine.batch.first_block + machine.batch.blocks)
@@ -77,11 +89,16 @@ class Replay:
     def watch(self, observer: Observer, start: int, end: int) -> Steps[None]:
         """Shows an observer the instructions between two moments."""
         machine = self._rewind(start, None)
-        yield from _advance(machine, start)
+        try:
+            yield from _advance(machine, start)
+        except Restart:
+            return (yield from self.watch(observer, start, end))
         observer.batch, observer.reporter = machine.batch, machine.reporter
         observer.start(self.layout)
         machine.observers.append(observer)
+        turns, machine.offer = machine.offer, None  # the observer could not start again
         yield from _advance(machine, end)
+        machine.offer = turns
         self._keep(machine)
 
     def _keep(self, machine: Machine) -> None:
@@ -103,7 +120,8 @@ class Replay:
     def _survey(self, machine: Machine, timed_out_at: int | None) -> Steps[None]:
         self._snapshots = snapshots = Snapshots(machine)
         next_snapshot = 0.0
-        for _ in machine.slices(min(timed_out_at or MAX_INSTRUCTIONS, MAX_INSTRUCTIONS), _SNAPSHOT_SECONDS):
+        slices = machine.slices(min(timed_out_at or MAX_INSTRUCTIONS, MAX_INSTRUCTIONS), _SNAPSHOT_SECONDS)
+        for _ in metered(self._tier, machine, slices):
             if machine.seconds >= next_snapshot and machine.completed - snapshots.latest_time >= snapshots.spacing:
                 start = perf_counter()
                 snapshots.add(machine)

@@ -47,6 +47,9 @@ class Trace(Observer):
         self._lanes: np.ndarray | None = None
         self._own = slice(0), 0
 
+    def watches_batch(self) -> bool:
+        return 0 <= self.first_thread - self.batch.first_thread < self.batch.width
+
     def __len__(self) -> int:
         return len(self.times)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from time import perf_counter
 
 import numpy as np
@@ -26,6 +26,8 @@ class Machine(State):
 
     completed = 0  # instructions; less than `batch.time` if one has faulted
     seconds = 0.0  # spent in `slices`
+    offer: Callable[[Machine, int, float], int] | None = None  # to compiled code, which may run on from here
+    _next_offer = 0
 
     @property
     def progress(self) -> float | None:
@@ -34,12 +36,17 @@ class Machine(State):
     def run(self, until: int, pause_at: float = math.inf) -> bool:
         """Runs until that many instructions have been issued in all, or that time. Says whether the launch goes on."""
         with np.errstate(all="ignore"):
-            for time in range(self.completed + 1, until + 1):
+            while (time := self.completed + 1) <= until:
                 group = self.scheduler.select()
                 if group is None or group.op.hidden:
                     group = self.upcoming()
                     if group is None:
                         return False
+                if self.offer and time > self._next_offer:
+                    self._next_offer = self.offer(self, until, pause_at)
+                    if self.completed >= time and perf_counter() >= pause_at:
+                        break
+                    continue
                 self.batch.time = time
                 op = group.op
                 if op.guard is None:

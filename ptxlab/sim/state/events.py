@@ -75,8 +75,11 @@ class Observer:
     is_screened = False  # it only makes findings, and none in a launch that passes the screen of `sim.native`
 
     def watches_batch(self) -> bool:
-        """If not, compiled code may run `batch`, and then only `start_batch` is sure to be called."""
+        """If not, compiled code may run `batch`, and then only `start_batch` and `reach` are sure to be called."""
         return True
+
+    def reach(self, op: Op, region: Region) -> None:
+        """Compiled code has `op` access `region`, once or more."""
 
     def start(self, layout: Layout) -> None:
         """The launch begins, or begins again."""

@@ -18,7 +18,8 @@ _MAX_UNITS = 64  # under a random schedule, warps beyond this many are paired up
 _LONGEST_TURN = 6  # a turn lasts up to 2**6 instructions
 _QUIET_POLLS = 3  # rounds of a polling loop with no change in memory, before it gives way
 _POLLING_PATIENCE = 8  # rounds of a polling loop before it gives way whatever it does
-_PATIENCE = 4096  # the same for any other `SpinLoop`
+PATIENCE = 4096  # the same for any other `SpinLoop`
+QUIET_ROUNDS = 8  # of such a loop, before its registers are looked at for change
 
 
 @dataclass
@@ -144,10 +145,10 @@ class Scheduler:
                 (as_bits(old) == as_bits(group[name])).all() for name, old in zip(loop.writes, registers, strict=True)
             )
         streak.state = None
-        if streak.quiet_rounds >= (0 if loop.polls else 8) and streak.quiet_rounds.bit_count() <= 1:
+        if streak.quiet_rounds >= (0 if loop.polls else QUIET_ROUNDS) and streak.quiet_rounds.bit_count() <= 1:
             streak.state = (self._writes, [group[name] for name in loop.writes])
         impatient = loop.polls and (streak.quiet_rounds >= _QUIET_POLLS or streak.rounds >= _POLLING_PATIENCE)
-        if idle or impatient or streak.rounds >= _PATIENCE:
+        if idle or impatient or streak.rounds >= PATIENCE:
             del self._unit.streaks[(*group.frame.position, end.rank)]
             self.resting.append((group.split, self._writes if idle else None))
             self.suspend()
