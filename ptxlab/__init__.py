@@ -7,6 +7,8 @@ from ptxlab import notebook as _notebook
 from ptxlab.base.errors import ArgumentError, BackendError, CompileError, Error, Finding, KernelWarning, LaunchError
 
 if _typing.TYPE_CHECKING:
+    from ptxlab.adapters.numba_kernels import from_numba
+    from ptxlab.adapters.triton_kernels import from_triton
     from ptxlab.launch.result import Run
     from ptxlab.runtime.kernel import Kernel, compile, load
     from ptxlab.runtime.modules import module
@@ -26,6 +28,8 @@ __all__ = [
     "Run",
     "check",
     "compile",
+    "from_numba",
+    "from_triton",
     "load",
     "module",
 ]
@@ -38,6 +42,8 @@ _HOMES = {
     "Run": "launch.result",
     "check": "trials.marking",
     "module": "runtime.modules",
+    "from_numba": "adapters.numba_kernels",
+    "from_triton": "adapters.triton_kernels",
 }
 
 

@@ -12,7 +12,7 @@ from ptxlab.sim.state.events import Access, Observer
 from ptxlab.sim.state.layout import Layout
 
 _MATRIX_ALIGNMENTS = {"ldmatrix": 16, "stmatrix": 16}  # of a row; each lane moves only a word of it
-_MENDS = {"builder": "`align={}`", "cuda": "`__align__({})`", "ptx": "`.align {}`"}
+_MENDS = {"builder": "`align={}`", "cuda": "`__align__({})`", "numba": "`alignment={}`", "ptx": "`.align {}`"}
 
 
 class AlignmentCheck(Observer):
@@ -34,7 +34,7 @@ class AlignmentCheck(Observer):
             self._takes_care[symbol] = any(each.effects.operation is Arithmetic.AND for each in self._users(symbol))
         if self._takes_care[symbol]:  # it looks at the address's low bits, to round it or to choose a path
             return
-        name, mend = region.views[0].name, _MENDS[self._layout.launch.info.language].format(needed)
+        name, mend = region.views[0].name, _MENDS.get(self._layout.launch.info.language, _MENDS["ptx"]).format(needed)
 
         def message() -> str:
             return (

@@ -103,7 +103,7 @@ class ModuleVariable:
 class KernelInfo:
     name: str  # as the source spells it
     entry: str  # as the PTX spells it
-    language: Literal["builder", "ptx", "cuda"]
+    language: Literal["builder", "ptx", "cuda", "triton", "numba"]
     source: str
     params: list[Param]
     source_lines: dict[int, int] = field(default_factory=dict)  # PTX line -> source line
@@ -117,6 +117,11 @@ class KernelInfo:
     captured: dict[str, object] = field(default_factory=dict)  # names taken from the notebook
     warnings: list[CompileWarning] = field(default_factory=list)
     covered: str | None = None  # the first array stored to at an index built from `tid` or `gid`
+
+    @property
+    def is_from_compiler(self) -> bool:
+        """Its PTX is another compiler's, whose `.loc` lines point into `source`."""
+        return self.language not in ("builder", "ptx")
 
     def __deepcopy__(self, memo: dict[int, object]) -> KernelInfo:
         """It never changes once compiled, so the debugger's snapshots share it."""

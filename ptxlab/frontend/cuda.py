@@ -6,12 +6,12 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from ptxlab import toolchain
 from ptxlab.base.errors import CompileError, CompileWarning
 from ptxlab.base.info import KernelInfo, Param
-from ptxlab.frontend.plain import Place, check_inline_asm, locations
+from ptxlab.frontend.plain import check_inline_asm, tie_lines
 from ptxlab.frontend.unit import Unit
 from ptxlab.frontend.variables import name_arrays
 from ptxlab.launch.structs import pointer_param
@@ -51,13 +51,7 @@ def unit_of(compiled: Compiled, source: str, instance: str | None = None, checke
             f"in the PTX made from this source: {error.message}", error.line, error.column, ptx
         ) from None
     info = KernelInfo("", "", "cuda", source, [])
-    latest = None
-    for instruction, places in locations(module):
-        latest = next((line for file, line in places if file == toolchain.SOURCE_NAME), None if places else latest)
-        if latest is not None:
-            info.source_lines[instruction.line] = latest
-        if origin := _origin(places):
-            info.origins[instruction.line] = origin
+    tie_lines(module, info, lambda file: file == toolchain.SOURCE_NAME, _NVIDIAS_HEADER)
     if not checked and re.search(r"\b(?:asm|__asm|__asm__)\b", source):
         check_inline_asm(module, ptx, info)
     if not compiled.debug_ptx and not checked:
@@ -66,15 +60,6 @@ def unit_of(compiled: Compiled, source: str, instance: str | None = None, checke
     name_arrays(module, declarations, info)
     aliases = {instance: compiled.instance} if instance and compiled.instance else {}
     return Unit(ptx, module, info, aliases, _Refiner(declarations.parameters))
-
-
-def _origin(places: list[Place]) -> str:
-    """What a finding adds to its own line: the place in a header of the user's, and the calls that led there."""
-    own = [index for index, (file, _) in enumerate(places) if file == toolchain.SOURCE_NAME]
-    inner = [place for place in places[: own[0]] if not _NVIDIAS_HEADER.search(place[0])] if own else places
-    headers = [f"{PureWindowsPath(file).name}:{line}" for file, line in inner]
-    callers = dict.fromkeys(f"line {places[index][1]}" for index in own[1:] if places[index] != places[own[0]])
-    return ", ".join([*(f"in {each}" for each in headers[:1]), *(f"called from {each}" for each in callers)])
 
 
 class _Refiner:

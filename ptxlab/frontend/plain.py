@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from pathlib import PureWindowsPath
 
 from ptxlab import toolchain
@@ -51,6 +52,22 @@ def check_inline_asm(module: Module, ptx: str, info: KernelInfo) -> None:
 def _assemble_all(text: str, module: Module) -> None:
     """Raises what ptxas objects to. It reads every function, whichever entry it is asked for."""
     toolchain.assemble(text, next((each.name for each in module.functions.values() if each.is_entry), ""))
+
+
+def tie_lines(module: Module, info: KernelInfo, is_source: Callable[[str], bool], library: re.Pattern[str]) -> None:
+    """Fill in `source_lines` and `origins` from a compiler's `.loc` lines. Both arguments judge a file's name."""
+    latest = None
+    for instruction, places in locations(module):
+        own = [index for index, (file, _) in enumerate(places) if is_source(file)]
+        latest = places[own[0]][1] if own else None if places else latest
+        if latest is not None:
+            info.source_lines[instruction.line] = latest
+        # What a finding adds to its own line: the place in another file of the user's, and the calls that led there.
+        inner = [place for place in places[: own[0]] if not library.search(place[0])] if own else places
+        others = [f"in {PureWindowsPath(file).name}:{line}" for file, line in inner[:1]]
+        callers = dict.fromkeys(f"called from line {places[at][1]}" for at in own[1:] if places[at] != places[own[0]])
+        if others or callers:
+            info.origins[instruction.line] = ", ".join([*others, *callers])
 
 
 def locations(module: Module) -> Iterator[tuple[Instruction, list[Place]]]:

@@ -51,7 +51,7 @@ def describe_code(kernel: CompiledKernel | Launch) -> Json:
         "peak": live.peak,
         "archs": archs,
         "arch": archs[0],
-        "exportsCuda": kernel.info.language != "cuda",
+        "exportsCuda": not kernel.info.is_from_compiler,
     }
 
 
@@ -90,7 +90,7 @@ def _entry(kernel: CompiledKernel | Launch) -> Function:
 
 
 def _rows(lines: list[list[str]], instructions: dict[int, Instruction], info: KernelInfo) -> list[Json]:
-    """The builder writes each source line into the PTX as a comment. Those of CUDA C++ replace its `.loc`s."""
+    """The builder writes each source line into the PTX as a comment. Those of other compilers replace their `.loc`s."""
     source = info.source.split("\n")
     rows: list[Json] = []
     latest = None
@@ -102,7 +102,7 @@ def _rows(lines: list[list[str]], instructions: dict[int, Instruction], info: Ke
         if line in instructions:
             row["mnemonic"] = instructions[line].mnemonic
             origin = info.source_lines.get(line)
-            if info.language == "cuda" and origin and origin != latest and origin <= len(source):
+            if info.is_from_compiler and origin and origin != latest and origin <= len(source):
                 indent = tokens[0] if tokens[0].isspace() else PLAIN
                 heading = {"line": None, "tokens": [indent, f"c// {source[origin - 1].strip()}"], "heading": True}
                 rows.append(heading)
@@ -111,7 +111,7 @@ def _rows(lines: list[list[str]], instructions: dict[int, Instruction], info: Ke
                 if info.language == "builder" and "tokens" in heading:
                     heading["tokens"][-1] = _unescaped(heading["tokens"][-1], source[origin - 1].strip())
             latest = origin
-        elif info.language == "cuda" and text_of(tokens).split()[:1] == [".loc"]:
+        elif info.is_from_compiler and text_of(tokens).split()[:1] == [".loc"]:
             continue
         elif info.language == "builder" and len(tokens) == 2 and tokens[0].isspace() and tokens[1][0] == "c":
             heading = row = {**row, "heading": True}

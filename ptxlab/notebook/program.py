@@ -15,7 +15,7 @@ from ptxlab.notebook.runner import Runner
 from ptxlab.programs.report import LaunchRecord, ProgramReport
 from ptxlab.programs.running import Program
 from ptxlab.ptx.symbols import is_library
-from ptxlab.trials.recorded import report_of
+from ptxlab.trials.recorded import Recording
 from ptxlab.trials.report import Report
 
 if TYPE_CHECKING:
@@ -177,7 +177,7 @@ class ProgramCard:
 def _report(record: LaunchRecord) -> Report:
     if record.launch is None or record.outcome is None:
         return Report(record.kernel)
-    return report_of(record.kernel, record.launch, record.outcome)
+    return Recording(record.kernel, record.launch, record.outcome).report()
 
 
 def _describe_launch(record: LaunchRecord) -> Json:

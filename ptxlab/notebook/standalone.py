@@ -15,53 +15,62 @@ from ptxlab.launch.result import Execution
 from ptxlab.launch.shape import LaunchShape
 from ptxlab.notebook import cells, magic, moments, saved
 from ptxlab.notebook.code import describe_code
+from ptxlab.notebook.recorded import RecordedCard
 from ptxlab.notebook.result import Json, describe_idle
 from ptxlab.ptx.constants import WARP_SIZE
 from ptxlab.runtime.compiled import CompiledKernel
+from ptxlab.trials.recorded import Recording
 
 _SAVED_ROWS = 24
 
 
-def show(shown: CompiledKernel | Counts | Session) -> None:
+def show(shown: CompiledKernel | Recording | Counts | Session) -> None:
     if isinstance(shown, CompiledKernel):
         return magic.show_kernel(shown)
     shell = get_ipython()
     is_live = getattr(shell, "kernel", None) is not None
     twin = saved.new_twin() if is_live else ""
-    display(bundle(shown, twin), raw=True)
+    content = RecordedCard(shown.report(), shown.schedule) if isinstance(shown, Recording) else shown
+    display(content.bundle(twin) if isinstance(content, RecordedCard) else bundle(content, twin), raw=True)
     if is_live:
-        card = _AnalysisCard(shown, twin)
+        card = _LoneCard(content, twin)
         cells.watch(shell)
         cells.keep(shell, f"{shown.launch.info.name} {type(shown).__name__}", card)
         display(card.bundle, raw=True)
         display(saved.switch(twin), raw=True)
 
 
-def bundle(shown: CompiledKernel | Execution | Counts | Session, twin: str = "") -> Json:
+def bundle(shown: CompiledKernel | Execution | Recording | Counts | Session, twin: str = "") -> Json:
     """HTML and text, which need no running Python to be read."""
     if isinstance(shown, CompiledKernel | Execution):
         return saved.bundle_of(shown)
+    if isinstance(shown, Recording):
+        return RecordedCard(shown.report()).bundle(twin)
     body = _profile_table(shown) if isinstance(shown, Counts) else _lanes_table(shown)
     return saved.framed(shown.launch.info.name, _state(shown), body, repr(shown), twin)
 
 
-class _AnalysisCard:
-    def __init__(self, shown: Counts | Session, twin: str) -> None:
+class _LoneCard:
+    def __init__(self, shown: Counts | Session | RecordedCard, twin: str) -> None:
         import ipywidgets
 
         from ptxlab.notebook.analyses import Analyses
         from ptxlab.notebook.channel import Channel, widget_bundle
         from ptxlab.notebook.kit import Kit
 
-        kit, view = Kit(), {"tab": "profile" if isinstance(shown, Counts) else "debug", "isAlone": True}
-        channel = Channel(
-            kit.layout,
-            code=describe_code(shown.launch),
-            result=describe_idle(shown.launch.info, _state(shown), ""),
-            view=view,
-        )
-        root = kit.make(ipywidgets.Box, f"ptx-card {twin}", children=[channel.view])
-        self._opened: list[Any] = [root, Analyses(channel, shown), channel, kit]
+        kit = Kit()
+        if isinstance(shown, RecordedCard):
+            view, parts = shown.open(kit.layout), list[Any]([shown])
+        else:
+            channel = Channel(
+                kit.layout,
+                code=describe_code(shown.launch),
+                result=describe_idle(shown.launch.info, _state(shown), ""),
+                view={"tab": "profile" if isinstance(shown, Counts) else "debug", "isAlone": True},
+            )
+            view, parts = channel.view, [Analyses(channel, shown), channel]
+        root = kit.make(ipywidgets.Box, f"ptx-card {twin}", children=[view])
+        self._opened: list[Any] = [root, *parts, kit]
         self.bundle = widget_bundle(root)
 
     def close(self) -> None:

@@ -129,7 +129,7 @@ class Kernel(LiveFacade[CompiledKernel]):
         Scalars left off the end come from the arrays' shapes or their defaults. After an error, host arrays are as
         they were. Arrays on a GPU are used in place, in this process, where a fault or a hang cannot be contained.
         """
-        schedule = _seed(schedule)
+        schedule = as_seed(schedule)
         call = None if check or cooperative or schedule is not None else recognise(args, grid, block, shared, timeout)
         if call is not None and call.key in self._repeats:
             chosen, _ = backends.choose(backend, None, self._record.module.target, on_device=True)
@@ -190,7 +190,7 @@ class Kernel(LiveFacade[CompiledKernel]):
         """Step through a launch on the simulator, forward and back. It runs on copies of the arrays."""
         from ptxlab.analysis.debugger import debug
 
-        schedule = _seed(schedule)
+        schedule = as_seed(schedule)
         launch = self._plan(*args, grid=grid, block=block, shared=shared, timeout=timeout, cooperative=cooperative)
         return debug(launch, schedule)
 
@@ -224,7 +224,7 @@ class Kernel(LiveFacade[CompiledKernel]):
         return arguments, self._record.bind(arguments, shape, timeout)
 
 
-def _seed(schedule: object) -> int | None:
+def as_seed(schedule: object) -> int | None:
     if schedule is None:
         return None
     if not isinstance(schedule, numbers.Integral) or int(schedule) < 0:

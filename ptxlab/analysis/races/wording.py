@@ -30,6 +30,15 @@ _SPELLINGS = {
         '`order="release"`',
         '`order="acquire"`',
     ),
+    "numba": (
+        "`cuda.syncthreads()`",
+        "a `cuda.syncwarp()`",
+        "a `cuda.threadfence()`",
+        "an atomic load",
+        "an atomic store",
+        "a `cuda.threadfence()` before it",
+        "a `cuda.threadfence()` after it",
+    ),
     "cuda": (
         "`__syncthreads()`",
         "a `__syncwarp()`",

@@ -1,0 +1,157 @@
+"""`ptxlab.from_numba`. Numba types and compiles as it would for a GPU, and ptxlab runs the PTX."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import enum
+import inspect
+import re
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from ptxlab.adapters.common import Adapted, Call, as_array, kernel_of, memory_of, require, source_of
+from ptxlab.base.errors import ArgumentError, BackendError, CompileError
+from ptxlab.base.info import KernelInfo
+from ptxlab.launch.casting import describe
+from ptxlab.ptx.header import target_number
+from ptxlab.runtime.compiled import CompiledKernel
+
+_COLOURS = re.compile(r"\x1b\[[\d;]*m")
+
+
+class NumbaKernel(Adapted):
+    _example = "grid, block"
+
+    def __init__(self, function: Any, *settings: Any) -> None:
+        self._options = getattr(function, "targetoptions", {})
+        self._function = getattr(function, "py_func", function)
+        if type(function).__name__ == "FakeCUDAKernel":
+            raise ArgumentError("NUMBA_ENABLE_CUDASIM is set, so Numba compiles nothing; unset it, and restart Python")
+        if not inspect.isfunction(self._function) or self._options.get("device"):
+            what = "a device function" if self._options.get("device") else describe(function)
+            raise ArgumentError(f"from_numba takes a kernel under @cuda.jit, and got {what}")
+        for option in ("link", "extensions", "debug"):
+            if self._options.get(option):
+                raise BackendError(f"ptxlab does not run a Numba kernel that has `{option}=`; leave that out")
+        super().__init__(self._function.__name__, *settings)
+        self._compiled: dict[object, CompiledKernel] = {}
+
+    def _prepare(self, shape: Any, args: Sequence[Any], named: dict[str, Any]) -> Call:
+        from numba.cuda.typing.typeof import typeof
+
+        if not isinstance(shape, tuple) or not 2 <= len(shape) <= 4 or (*shape, 0)[2] not in (0, None):
+            raise ArgumentError(f"write {self.name}[grid, block](...), or {self.name}[grid, block, 0, shared](...)")
+        try:
+            given = inspect.signature(self._function).bind(*args, **named)
+        except TypeError as error:
+            raise ArgumentError(f"`{self.name}`: {error}") from None
+        given.apply_defaults()
+        values = {name: _on_host(name, value) for name, value in given.arguments.items()}
+        words = [word for name, value in values.items() for word in _flatten(name, value)]
+        key = self._target(), tuple(map(typeof, values.values()))
+        if key not in self._compiled:
+            params = [(name, not isinstance(value, bytes)) for name, value in words]
+            self._compiled[key] = kernel = kernel_of(self._compile(*key), self._function, "numba", params)
+            _name_shared_arrays(kernel.info, self._function)
+        launch = {"grid": shape[0], "block": shape[1], "shared": (*shape, 0, 0)[3]}
+        launch["cooperative"] = "cudaCGSynchronize" in self._compiled[key].ptx or "%envreg" in self._compiled[key].ptx
+        return Call(self._compiled[key], [value for _, value in words], launch)
+
+    def _compile(self, arch: str, types: tuple[Any, ...]) -> str:
+        from numba import cuda
+
+        capability = divmod(target_number(arch), 10)
+        options = {name: self._options.get(name) for name in ("fastmath", "launch_bounds", "opt")}
+        try:
+            with _aimed_at(capability):
+                return cuda.compile_ptx(self._function, types, lineinfo=True, cc=capability, **options)[0]
+        except Exception as error:
+            if not type(error).__module__.startswith("numba") and not isinstance(error, TypeError):
+                raise
+            raise _compile_error(error, self._function) from None
+
+
+def from_numba(
+    function: Any,
+    arch: str | None = None,
+    *,
+    backend: str = "auto",
+    check: bool = True,
+    timeout: float | None = 10.0,
+    schedule: int | None = None,
+) -> Adapted:
+    """A `@cuda.jit` kernel, to be called as `kernel[grid, block](*args)` on NumPy arrays or PyTorch CPU tensors.
+
+    `arch` is the target: by default the GPU's, or sm_75 where there is none. The rest is as for `Kernel.launch`.
+    """
+    require("numba_cuda", "numba-cuda")
+    return NumbaKernel(function, arch, backend, check, timeout, schedule)
+
+
+def _on_host(name: str, value: Any) -> Any:
+    if isinstance(value, tuple) and not hasattr(value, "_fields"):
+        return tuple(_on_host(f"{name}[{at}]", each) for at, each in enumerate(value))
+    return value if (array := as_array(name, value)) is None else array
+
+
+def _flatten(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """The parameters that an argument has in the PTX: arrays, and the bytes of all else."""
+    if isinstance(value, np.ndarray):
+        head = {"meminfo": 0, "parent": 0, "size": value.size, "itemsize": value.itemsize}
+        tail = {f"{what}[{axis}]": n for what in ("shape", "strides") for axis, n in enumerate(getattr(value, what))}
+        yield from ((f"{name}.{part}", np.int64(number).tobytes()) for part, number in head.items())
+        yield name, memory_of(name, value)
+        yield from ((f"{name}.{part}", np.int64(number).tobytes()) for part, number in tail.items())
+    elif isinstance(value, tuple):
+        for at, each in enumerate(value):
+            yield from _flatten(f"{name}[{at}]", each)
+    elif isinstance(value, enum.Enum):
+        yield from _flatten(name, value.value)
+    elif isinstance(value, complex | np.complexfloating):
+        yield from _flatten(name, (value.real, value.imag))
+    elif isinstance(value, int | float | np.number | np.bool_ | np.datetime64) and np.array(value).dtype != object:
+        yield name, np.array(value).tobytes()
+    else:
+        raise ArgumentError(f"`{name}` is {describe(value)}; pass a number, a NumPy array, a CPU tensor or a tuple")
+
+
+@contextlib.contextmanager
+def _aimed_at(capability: tuple[int, int]) -> Iterator[None]:
+    """Numba compiles the device functions that a kernel calls for the current GPU, of which there may be none."""
+    from numba.cuda import dispatcher
+
+    before = dispatcher.get_current_device
+    dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=capability)
+    try:
+        yield
+    finally:
+        dispatcher.get_current_device = before
+
+
+def _compile_error(error: Exception, function: Callable[..., Any]) -> CompileError:
+    text, own = _COLOURS.sub("", str(error)), function.__code__.co_filename.replace("\\", "/").rpartition("/")[2]
+    line = re.search(rf'{re.escape(own)}", line (\d+)', text)
+    told = re.split(r'\n\s*(?:File "|During: )', re.sub(r"^Failed in .*\n", "", text))[0].strip()
+    return CompileError(told or text, int(line[1]) if line else None, source=source_of(function))
+
+
+def _name_shared_arrays(info: KernelInfo, function: Callable[..., Any]) -> None:
+    """Numba numbers them, in the order of the source. They get their names if the kernel declares all itself."""
+    try:
+        tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
+    except (OSError, SyntaxError):
+        return
+    assigned = sorted((each for each in ast.walk(tree) if isinstance(each, ast.Assign)), key=lambda each: each.lineno)
+    names = [
+        ast.unparse(each.targets[0]) for each in assigned if re.match(r"[\w.]*shared\.array\(", ast.unparse(each.value))
+    ]
+    numbered = {symbol: re.search(r"_cudapy_smem(?:_(\d+))?", symbol) for symbol in info.arrays}
+    symbols = sorted((int(found[1] or 0), symbol) for symbol, found in numbered.items() if found)
+    for name, (_, symbol) in zip(names, symbols, strict=True) if len(names) == len(symbols) else ():
+        info.arrays[symbol] = replace(info.arrays[symbol], name=name)
