@@ -197,17 +197,21 @@ def source_of(function: Callable[..., Any]) -> str:
 
 
 def kernel_of(
-    ptx: str, function: Callable[..., Any], language: Literal["triton", "numba"], params: Sequence[tuple[str, bool]]
+    ptx: str,
+    function: Callable[..., Any],
+    file: str,
+    language: Literal["triton", "numba"],
+    params: Sequence[tuple[str, bool]],
 ) -> CompiledKernel:
-    """`params` has the name of each of the entry's parameters, and whether it is an array."""
+    """`file` is the PTX's name for the function's. `params` has each parameter's name, and whether it is an array."""
     ptx = ptx.rstrip("\0").encode("ascii", "replace").decode()
     try:
         module = parse(ptx)
     except CompileError as error:
         raise CompileError(f"in the PTX of this kernel: {error.message}", error.line, error.column, ptx) from None
-    source, own = source_of(function), _file_key(function.__code__.co_filename)
+    source, own = source_of(function), _file_key(file)
     info = KernelInfo("", "", language, source, [])
-    tie_lines(module, info, lambda file: _file_key(file) == own and bool(source), _LIBRARY)
+    tie_lines(module, info, lambda name: _file_key(name) == own and bool(source), _LIBRARY)
     count = source.count("\n") + 1
     info.source_lines = {at: line for at, line in info.source_lines.items() if line <= count}
     name_arrays(module, Declarations(), info)

@@ -6,6 +6,7 @@ import ast
 import contextlib
 import enum
 import inspect
+import math
 import re
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
@@ -20,6 +21,7 @@ from ptxlab.base.errors import ArgumentError, BackendError, CompileError
 from ptxlab.base.info import KernelInfo
 from ptxlab.launch.casting import describe
 from ptxlab.ptx.header import target_number
+from ptxlab.ptx.types import TYPES, type_name
 from ptxlab.runtime.compiled import CompiledKernel
 
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
@@ -57,7 +59,8 @@ class NumbaKernel(Adapted):
         key = self._target(), tuple(map(typeof, values.values()))
         if key not in self._compiled:
             params = [(name, not isinstance(value, bytes)) for name, value in words]
-            self._compiled[key] = kernel = kernel_of(self._compile(*key), self._function, "numba", params)
+            file = self._function.__code__.co_filename
+            self._compiled[key] = kernel = kernel_of(self._compile(*key), self._function, file, "numba", params)
             _name_shared_arrays(kernel.info, self._function)
         launch = {"grid": shape[0], "block": shape[1], "shared": (*shape, 0, 0)[3]}
         launch["cooperative"] = "cudaCGSynchronize" in self._compiled[key].ptx or "%envreg" in self._compiled[key].ptx
@@ -142,16 +145,33 @@ def _compile_error(error: Exception, function: Callable[..., Any]) -> CompileErr
 
 
 def _name_shared_arrays(info: KernelInfo, function: Callable[..., Any]) -> None:
-    """Numba numbers them, in the order of the source. They get their names if the kernel declares all itself."""
+    """Numba numbers them in the order of the source, and declares them as bytes."""
     try:
         tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
     except (OSError, SyntaxError):
         return
-    assigned = sorted((each for each in ast.walk(tree) if isinstance(each, ast.Assign)), key=lambda each: each.lineno)
-    names = [
-        ast.unparse(each.targets[0]) for each in assigned if re.match(r"[\w.]*shared\.array\(", ast.unparse(each.value))
-    ]
+    calls = sorted(
+        (each.lineno, ast.unparse(each.targets[0]), ast.unparse(each.value).partition("(")[2])
+        for each in ast.walk(tree)
+        if isinstance(each, ast.Assign) and re.match(r"[\w.]*shared\.array\(", ast.unparse(each.value))
+    )
     numbered = {symbol: re.search(r"_cudapy_smem(?:_(\d+))?", symbol) for symbol in info.arrays}
     symbols = sorted((int(found[1] or 0), symbol) for symbol, found in numbered.items() if found)
-    for name, (_, symbol) in zip(names, symbols, strict=True) if len(names) == len(symbols) else ():
-        info.arrays[symbol] = replace(info.arrays[symbol], name=name)
+    if len(calls) != len(symbols):  # a device function declares some, or one is unused
+        return
+    names = {**function.__globals__, **inspect.getclosurevars(function).nonlocals, "_declared": _declared}
+    for (_, name, arguments), (_, symbol) in zip(calls, symbols, strict=True):
+        array = info.arrays[symbol] = replace(info.arrays[symbol], name=name)
+        with contextlib.suppress(Exception):  # its shape may be a local of the kernel
+            type_, shape = eval(f"_declared({arguments}", names)
+            if array.shape is None or _size(type_, shape) == _size(array.type, array.shape):
+                info.arrays[symbol] = replace(array, type=type_, shape=array.shape and shape)
+
+
+def _declared(shape: Any, dtype: Any, alignment: Any = None) -> tuple[str, tuple[int, ...]]:
+    name = dtype.__name__ if isinstance(dtype, type) else str(dtype)
+    return type_name(np.dtype(name)), tuple(np.atleast_1d(shape).tolist())
+
+
+def _size(type_: str, shape: tuple[int, ...]) -> int:
+    return TYPES[type_].size * math.prod(shape)

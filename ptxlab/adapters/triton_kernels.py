@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import re
 from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -94,7 +95,7 @@ class TritonKernel(Adapted):
             words.append((name, np.zeros(size, np.uint8) if size else bytes(8)))
         if key not in self._compiled:
             params = [(name, not isinstance(value, bytes)) for name, value in words]
-            self._compiled[key] = compiled, kernel_of(compiled.asm["ptx"], function.fn, "triton", params)
+            self._compiled[key] = compiled, _kernel(compiled.asm["ptx"], function, params)
         if about.num_ctas > 1:
             raise BackendError("`num_ctas` above 1 launches clusters, which are not simulated")
         launch = {
@@ -199,6 +200,13 @@ def _descriptor(name: str, value: Any, tensor_map: dict[str, Any] | None) -> Ite
 
 def _scalar(kind: str, value: Any) -> bytes:
     return np.array(value).astype(TYPES[_SCALARS.get(kind, kind.replace("i", "s"))].dtype).tobytes()
+
+
+def _kernel(ptx: str, function: Any, params: list[tuple[str, bool]]) -> CompiledKernel:
+    # LLVM counts each line of an inline `asm` as one more of the source's, which would blame a load on a later line.
+    ptx = re.sub(r"(?s)// begin inline asm.*?// end inline asm", lambda asm: re.sub(r"\s*\.loc\s.*", "", asm[0]), ptx)
+    file = re.search(r'\.file\s+1\s+"(.*)"', ptx)  # Triton's cache may have it from a twin in another file
+    return kernel_of(ptx, function.fn, file[1] if file else "", "triton", params)
 
 
 def _compile(function: Any, signature: Any, constants: Any, attributes: Any, target: Any, options: Any) -> Any:

@@ -65,7 +65,7 @@ def name_arrays(module: Module, declarations: Declarations, info: KernelInfo) ->
     by_name = {cpp_name(symbol).signature: each for symbol, each in declarations.variables.items()}
     locals_of = {cpp_name(symbol).signature: each for symbol, each in declarations.locals.items()}
     inner = [each for function in module.functions.values() for each in walk(function.body or [])]
-    bodies = [flow.flatten(each) for each in module.functions.values() if _may_need_tracing(each.body or [])]
+    bodies = [flow.flatten(each) for each in module.functions.values() if _may_need_tracing(each.body or [], info)]
     objects = [each for body in bodies for each in split_depot(body)]
     accesses: defaultdict[str, list[Instruction]] = defaultdict(list)
     for body in bodies:
@@ -93,8 +93,10 @@ def name_arrays(module: Module, declarations: Declarations, info: KernelInfo) ->
         )
 
 
-def _may_need_tracing(body: list) -> bool:
-    return any(isinstance(each, Variable) and each.space in ("local", "shared") for each in walk(body))
+def _may_need_tracing(body: list, info: KernelInfo) -> bool:
+    return info.language == "numba" or any(
+        isinstance(each, Variable) and each.space in ("local", "shared") for each in walk(body)
+    )
 
 
 def _array(name: str, variable: Variable, known: Declaration | None, accesses: list[Instruction]) -> ArrayInfo:

@@ -12,6 +12,7 @@ from IPython.core.error import UsageError
 from IPython.core.magic import no_var_expand
 
 from ptxlab import gpu, toolchain
+from ptxlab.programs import building
 from ptxlab.toolchain import tools
 
 _MAGIC = "%%ptxneeds"
@@ -19,6 +20,10 @@ _MAGIC = "%%ptxneeds"
 
 def _toolchain() -> str | None:
     return toolchain.unavailable() and tools.missing("the CUDA compilers")
+
+
+def _programs() -> str | None:
+    return _toolchain() or building.unavailable()
 
 
 def _gpu() -> str | None:
@@ -33,6 +38,7 @@ def _package(name: str) -> Callable[[], str | None]:
 
 # Each gives the reason why it is not met, or None.
 _NEEDS = {"toolchain": _toolchain, "gpu": _gpu} | {name: _package(name) for name in ("triton", "torch", "ml_dtypes")}
+_NEEDS |= {"numba": _package("numba_cuda"), "programs": _programs}
 
 
 def _unmet(line: str) -> str | None:
@@ -56,7 +62,7 @@ def _drop_if_met(lines: list[str]) -> list[str]:
 
 @no_var_expand
 def ptxneeds(line: str, cell: str | None = None) -> None:
-    """Skip this cell, and say why, unless all that it names is here: toolchain, gpu, triton, torch or ml_dtypes."""
+    """Skip this cell, and say why, unless all that it names is here: toolchain, programs, gpu, or a package."""
     if cell is None:
         raise UsageError(f"start the cell with `{_MAGIC}` (two percent signs), and write its code below")
     reason = _unmet(line)

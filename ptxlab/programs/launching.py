@@ -162,7 +162,10 @@ def _note(
             kind, message = binding.stray
             device.note(ProgramFinding(Finding(kind, "error", message, place.line), place.file, record.number))
             continue
-        told = replace(finding, message=f"{finding.message} (launch {record.number}, from {place})")
+        message = finding.message
+        if finding.kind == "timeout":  # the launch had only what was left of the program's time
+            message = message.replace(f"{binding.launch.timeout:g} s", f"{device.settings.timeout:g} s")
+        told = replace(finding, message=f"{message} (launch {record.number}, from {place})")
         device.note(ProgramFinding(told, function.module.code.file, record.number))
 
 

@@ -239,6 +239,9 @@ class Judge:
         """A warning if there are `idioms`, and otherwise an error. Says whether it is an error."""
         first = positions.argmin()
         access, stamp = clash.access, int(stamps[first])
+        is_same_value = idioms in ([Idiom.SAME_VALUE], [Idiom.ROUNDING]) and access.region.space == "shared"
+        if is_same_value and self._batch.layout.launch.info.language == "triton":
+            return False  # shared memory is the compiler's, which does this by design and beyond its users' reach
 
         def message() -> str:
             other, finisher = self._copies.get((stamp >> 32, access.region.address)) or (self._ops[stamp >> 32], None)

@@ -43,6 +43,8 @@ class _Side:
             device.refuse(
                 "out-of-bounds", f"has rows of {width:,} bytes, but a pitch of {rows.pitch:,}", "InvalidPitchValue"
             )
+        if not rows.address:
+            device.refuse("bad-pointer", f"{verb} through a null pointer")
         if found and found.freed:
             device.refuse("use-after-free", f"{verb} {found}, after {found.freed} freed it")
         if self.allocation and not 0 <= self.start <= self.allocation.size - self.span:
@@ -119,10 +121,10 @@ def copy(device: Device, to: Rows, from_: Rows, box: Box, direction: int, stream
         _judge_unwritten(device, source.allocation, source.start, written)
     try:
         target.write(source.read(), written)
-    except BadAddress as bad:
+    except BadAddress:
         side, address = ("source", from_.address) if source.is_pageable else ("destination", to.address)
         fault = f"is given {address:#x} for its {side}, and the host has no {target.span:,} bytes there"
-        device.refuse("out-of-bounds" if bad.args[0] else "bad-pointer", fault)
+        device.refuse("out-of-bounds", fault)
 
 
 def _is_managed(side: _Side) -> bool:

@@ -67,6 +67,10 @@ def current(device: Device, out: int) -> None:
 
 @call("cudaSetDevice", "cudaInitDevice", survives=True)
 def choose(device: Device, ordinal: Int) -> None:
+    if ordinal:
+        device.find(
+            "bad-handle", f"`{device.name}` asks for device {ordinal}, and the simulator has only device 0", "warning"
+        )
     check_ordinal(ordinal)
 
 
