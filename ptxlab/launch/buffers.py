@@ -116,7 +116,8 @@ def write_back(arguments: Arguments, launch: Launch, results: Sequence[np.ndarra
         before, after = launch.buffers[pointer.buffer].data, results[pointer.buffer]
         if after is None or after is before or isinstance(before, DeviceMemory):
             continue
-        if np.array_equal(bytes_of(pointer, before), bytes_of(pointer, after)):
+        old, new = bytes_of(pointer, before), bytes_of(pointer, after)
+        if np.array_equal(old[::4099], new[::4099]) and np.array_equal(old, new):  # a sample mostly settles it
             continue
         if _writable(array):
             changes.append((array, array_of(pointer, after)))

@@ -35,11 +35,12 @@ def mode_for(observers: Sequence[Observer]) -> Mode | None:
 
 
 def metered(tier: Tier, machine: Machine, slices: Iterator[None]) -> Iterator[None]:
-    """A machine's `slices`, with the tier told what they take."""
+    """A machine's `slices`, whose time goes toward compiling. A launch that ends in its first is never worth it."""
     counted, timeout = machine.seconds, machine.layout.launch.timeout or math.inf
     for _ in slices:
         done = machine.progress
-        tier.note_work(machine.seconds - counted, machine.seconds * (1 - done) / done if done else 0)
+        expected = min(machine.seconds / done, timeout) if done else machine.seconds
+        tier.note_work(machine.seconds - counted, expected - machine.seconds)
         yield
         start = perf_counter()
         while machine.seconds < timeout and tier.waits():
@@ -47,7 +48,6 @@ def metered(tier: Tier, machine: Machine, slices: Iterator[None]) -> Iterator[No
             yield
             start = perf_counter()
         counted = machine.seconds
-    tier.note_work(machine.seconds - counted, 0)
 
 
 class Trial:
@@ -98,7 +98,7 @@ class Trial:
         runner.take()
         while True:
             with np.errstate(all="ignore"):
-                status = self._slice(machine, runner, until, start + SLICE_SECONDS)
+                status = self._slice(runner, until, start + SLICE_SECONDS)
                 self.seconds += perf_counter() - start
                 if status is not Status.PAUSED:
                     return machine, runner, status
@@ -106,16 +106,13 @@ class Trial:
                     runner.give_back()
                     machine.time_out()
                     return machine, runner, Status.DONE
-            yield machine.progress
+            yield runner.progress
             start = perf_counter()
 
-    def _slice(self, machine: Machine, runner: Runner, until: int, pause_at: float) -> Status:
+    def _slice(self, runner: Runner, until: int, pause_at: float) -> Status:
         while True:
-            status, batch = runner.advance(until, pause_at), machine.batch
-            if status is Status.DONE and batch.unstarted_blocks:
-                machine.start_batch(batch.first_block + batch.blocks, runner.time)
-                runner.take(has_run_since=False)
-            elif status is not Status.UNEVEN or not runner.park():
+            status = runner.advance(until, pause_at)
+            if not ((status is Status.DONE and runner.next_batch()) or (status is Status.UNEVEN and runner.park())):
                 return status
             if perf_counter() >= pause_at:
                 return Status.PAUSED

@@ -109,7 +109,9 @@ class Machine(State):
             for number, region in enumerate(buffers)
             if region.written is not None
         }
-        final: list[np.ndarray | None] = [region.data[: region.size] for region in buffers]
+        final: list[np.ndarray | None] = [
+            region.data if region.borrowed else region.data[: region.size] for region in buffers
+        ]
         printed, findings = "".join(self.reporter.stdout), self.reporter.findings()
         return Outcome(final, self.seconds * 1000, printed, findings, written, self.memory.heap)
 

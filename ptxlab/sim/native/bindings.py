@@ -59,6 +59,9 @@ class Bindings:
         )
         return region
 
+    def is_shadowed(self, site: int) -> bool:
+        return bool(self.table[site, Site.SHADOW])
+
     def note_unwritten(self, region: Region) -> None:
         """Shared and local memory start undefined."""
         if region.stride and region.written is None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Callable
 
 import numpy as np
@@ -15,7 +14,6 @@ from ptxlab.sim.native.segments import SegmentFunction
 from ptxlab.sim.native.steps import Kind
 
 _STOPS = {Kind.CALLBACK: Status.CALLBACK, Kind.FOREIGN: Status.FOREIGN}
-_Entry = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)  # a call of it lets other Python threads run
 
 
 class Code:
@@ -28,7 +26,7 @@ class Code:
         text = jit.text_of(declared, *functions)
         on_written()
         self._module = jit.compiled(text)
-        self.run = _Entry(jit.address_of(driver.run_routine()))
+        self.run = jit.entry(driver.run_routine())
         self.rows = np.zeros((len(plan.segments), len(Row)), np.int64)
         for (segment, name), row in zip(shared.items(), self.rows, strict=True):
             row[Row.FUNCTION] = jit.address_of(name) if name else self._module.address(f"segment{segment.number}")
@@ -36,6 +34,7 @@ class Code:
             row[Row.RESUME] = min([segment.number + 1, *(each.number for each in segment.successors)])
             row[Row.ONWARD] = segment.onward.number if segment.onward else 0
             row[Row.IS_BARRIER] = segment.kind in (Kind.BARRIER, Kind.WARP_BARRIER)
+            row[Row.IS_SHARABLE] = not name and not segment.op.loop
 
 
 def _shared_routine(segment: Segment) -> str | None:

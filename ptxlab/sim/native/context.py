@@ -49,7 +49,8 @@ class Field(_Numbered):
     FIRST_THREAD = auto()
     BARRIERS = auto()  # passed so far by any block or warp, which is the screen's clock
     SEGMENT_COUNT = auto()
-    HELPERS = auto()  # nonzero while other threads may take pieces of a segment
+    HAD_SHARABLE_WORK = auto()
+    HAS_HELPERS = auto()
     # Addresses of tables. The first four have a row for each segment, input or access.
     SEGMENTS = auto()
     READY = auto()  # bytes: whether any lane stands at the segment
@@ -75,10 +76,22 @@ class Row(_Numbered):
     ONWARD = auto()
     IS_BARRIER = auto()
     PAUSES = auto()
-    IS_PARALLEL = auto()
+    IS_SHARABLE = auto()  # its blocks may run in any order
     ROUNDS = auto()  # this and the next two follow a loop that might be waiting for another thread
     LANES = auto()
     DIGEST = auto()
+
+
+class Share(_Numbered):
+    """Of the segment that several cores are working on."""
+
+    TICKET = auto()  # the range of pieces that nobody has taken, in two fields of 16 bits
+    UNFINISHED = auto()
+    STATUSES = auto()
+    FUNCTION = auto()
+    WARPS = auto()
+    PIECE_WARPS = auto()  # whole blocks
+    YIELD = auto()  # the address of `sched_yield`
 
 
 class Site(_Numbered):

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from functools import cache, partial
 
-from ptxlab.sim.native import jit
+from ptxlab.sim.native import cores, jit
 from ptxlab.sim.native.assembly import Function
 from ptxlab.sim.native.context import Field, Row, Status
 from ptxlab.sim.native.moves import field, of_warp
 
 SEGMENT_PARAMETERS = "ptr %context, i64 %first, i64 %end"
+LEAST_SHARED_WORK = 2000
 _CALL_WEIGHT = 16  # of going through a segment at all, in warps
 
 
@@ -76,8 +77,7 @@ def _write_run(name: str, declared: set[str]) -> Function:
             )
             f.give_if(is_over, f"i32 {int(Status.AT_LIMIT)}")
             work = f.new(f"mul i64 {fact(f, row, Row.WEIGHT)}, {warps}")
-            status = f.new(f"call i32 {fact(f, row, Row.FUNCTION, 'ptr')}(ptr %context, i64 0, i64 {warps})")
-            f.give_if(f.new(f"icmp ne i32 {status}, 0"), f"i32 {status}")
+            _run_segment(f, row, warps, work)
             f.do(f"store i8 0, ptr {f.at(ready, segment)}")
             f.do(f"store i64 {after}, ptr {time}")
             f.do(f"store i64 {fact(f, row, Row.RESUME)}, ptr {cursor}")
@@ -88,6 +88,21 @@ def _write_run(name: str, declared: set[str]) -> Function:
             f.give_if(f.new(f"or i1 {is_spent}, {pauses}"), f"i32 {int(Status.PAUSED)}")
     f.give(f"i32 {int(Status.DONE)}")
     return f
+
+
+def _run_segment(f: Function, row: str, warps: str, work: str) -> None:
+    function, statuses = fact(f, row, Row.FUNCTION, "ptr"), f.variable("i32", "0")
+    sharable_work = f.new(f"mul i64 {work}, {fact(f, row, Row.IS_SHARABLE)}")
+    with f.when(f.new(f"icmp sgt i64 {sharable_work}, {LEAST_SHARED_WORK}")):
+        f.do(f"store i64 1, ptr {f.at('%context', int(Field.HAD_SHARABLE_WORK), 'i64')}")
+        with f.when(f.new(f"icmp ne i64 {field(f, Field.HAS_HELPERS)}, 0")):
+            f.do(f"store i32 {cores.share(f, function, warps)}, ptr {statuses}")
+    found = f.new(f"load i32, ptr {statuses}")
+    f.give_if(f.new(f"icmp uge i32 {found}, {1 << Status.DOUBT}"), f"i32 {int(Status.DOUBT)}")
+    # Warps that stopped in a piece stop again here, and then in their order.
+    with f.when(f.new(f"icmp ne i32 {found}, {1 << Status.DONE}")):
+        status = f.new(f"call i32 {function}(ptr %context, i64 0, i64 {warps})")
+        f.give_if(f.new(f"icmp ne i32 {status}, 0"), f"i32 {status}")
 
 
 def _write_barrier(name: str, declared: set[str]) -> Function:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import hashlib
 import threading
 from collections.abc import Callable
@@ -73,6 +74,11 @@ def routine(write: Callable[[str, set[str]], Function]) -> str:
             llvm.add_symbol(name, module.address("routine"))
             _routines[name] = module
     return name
+
+
+def entry(routine_name: str) -> Callable[[int], int]:
+    """A routine that takes the context. Other Python threads can run during a call."""
+    return ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)(address_of(routine_name))
 
 
 def address_of(routine_name: str) -> int:

@@ -91,6 +91,7 @@ class Plan:
         self.recomputed = self._recomputed()
         self._lay_out()
         self.sites = [step for step in self.steps if step.kind in ACCESSES]
+        self.homes = {step: segment for segment in self.segments for step in segment.steps}
         self.tracked = self._tracked()
         found = (node.value for step in self.steps for node in step.nodes() if node.operation == "input")
         self.inputs: list[Input] = [each for each in dict.fromkeys(found) if each.kind not in ("register", "given")]

@@ -12,16 +12,19 @@ from ptxlab.sim.lanes import WARP, member_bits, spread
 from ptxlab.sim.native.bindings import Bindings
 from ptxlab.sim.native.code import Code
 from ptxlab.sim.native.context import Field, Row, Status
+from ptxlab.sim.native.cores import Helpers
 from ptxlab.sim.native.frames import Frames, flags_of, masks_of
 from ptxlab.sim.native.plan import Segment, set_flag
-from ptxlab.sim.native.steps import Kind, Step
+from ptxlab.sim.native.steps import BY_BLOCK, Kind, Step
 from ptxlab.sim.state.group import Group
 from ptxlab.sim.state.machine import State
-from ptxlab.sim.state.special import SPECIAL
+from ptxlab.sim.state.special import SPECIAL, coordinate
 
 _FUEL = 1 << 22  # some milliseconds
 _MOST_BINDINGS = 32  # of one site in one segment, before its lanes are taken to point into several regions
 _BY_WARP = (Field.ALIVE, Field.TOUCHED, Field.BLOCK_EPOCHS, Field.WARP_EPOCHS)
+_OWN = ("shared", "local")  # the spaces that each batch has of its own
+_BLOCKS_AHEAD = 1 << 14
 _TRUE = np.ones(1, bool)
 
 
@@ -38,7 +41,8 @@ class Runner:
         self._rows = code.rows.copy()
         self._ready = np.zeros(len(plan.segments), np.uint8)
         self._all_pending = np.zeros(len(plan.segments) * warps, np.uint32)
-        self._by_warp = dict(zip(_BY_WARP, np.zeros((len(_BY_WARP), warps), np.uint32), strict=True))
+        self._warp_tables = np.zeros((len(_BY_WARP), warps), np.uint32)
+        self._by_warp = dict(zip(_BY_WARP, self._warp_tables, strict=True))
         self._blocks = np.arange(warps, dtype=np.uint32) // self._block_warps
         self._inputs = np.zeros(len(plan.inputs) + 1, np.uint64)
         self._tables: dict[str, np.ndarray] = {}  # of special registers
@@ -55,6 +59,12 @@ class Runner:
         for name, table in (*tables.items(), *self._by_warp.items(), (Field.FRAMES, self._frames.data)):
             context[name] = table.ctypes.data
         context[Field.BLOCK_WARPS], context[Field.SEGMENT_COUNT] = self._block_warps, len(plan.segments)
+        self._helpers = Helpers(context, warps // self._block_warps)
+        self._coordinates = range(0), np.zeros((3, 0), np.uint32)  # of some blocks
+
+    @property
+    def progress(self) -> float | None:
+        return self._first_block / self._state.layout.grid_size or None
 
     @property
     def time(self) -> int:
@@ -71,22 +81,56 @@ class Runner:
         warps = batch.width // WARP
         self._pending = self._all_pending[: len(self._ready) * warps].reshape(-1, warps)
         self._pending[self._ready != 0] = self._ready[:] = 0
-        for table in self._by_warp.values():
-            table[:] = 0
         self._alive = self._by_warp[Field.ALIVE][:warps]
-        self._alive[:] = masks_of(batch.alive)
+        self._launched = masks_of(batch.alive)
+        self._start_batch(batch.first_block)
         for self._frame, op, lanes in state.scheduler.take_ready():
             self._send(self._plan.heads[op], self._alive if len(lanes) == batch.alive_count else self._masks(lanes))
-        self._frames.start_batch(warps)
         for name, values in batch.register_file(self._frame).values.items():
             if name in self._plan.slots:
                 self._frames.write(name, values)
         self._bindings.forget(has_run_since)
         self._fill_inputs()
-        self._rows[:, Row.ROUNDS :] = context[Field.BARRIERS] = 0
-        context[Field.TIME], context[Field.WARPS], context[Field.FIRST_THREAD] = batch.time, warps, batch.first_thread
+        context[Field.TIME], context[Field.WARPS] = batch.time, warps
+
+    def next_batch(self) -> bool:
+        """Says whether there is one. It must have taken this one from its start, and nobody may be observing."""
+        state, blocks = self._state, self._state.batch.blocks
+        first_block = self._first_block + blocks
+        if first_block == state.layout.grid_size:
+            return False
+        if first_block + blocks > state.layout.grid_size or any(state.memory.spaces[each].regions for each in _OWN):
+            state.start_batch(first_block, self.time)
+            self.take(has_run_since=False)
+        else:  # the state's batch would take longer to make than a light kernel to run
+            self._start_batch(first_block)
+            self._send(self._plan.entry, self._alive)
+        return True
+
+    def _start_batch(self, first_block: int) -> None:
+        context, layout = self._context, self._state.layout
+        self._first_block, context[Field.FIRST_THREAD] = first_block, first_block * layout.block_width
+        self._warp_tables[:] = self._rows[:, Row.ROUNDS :] = context[Field.BARRIERS] = 0
+        self._alive[:] = self._launched
+        self._frames.start_batch(len(self._alive))
+        blocks, table = self._coordinates
+        if first_block not in blocks or first_block + self._state.batch.blocks - 1 not in blocks:
+            blocks = range(first_block, min(first_block + _BLOCKS_AHEAD + layout.batch_blocks, layout.grid_size))
+            numbers = np.arange(blocks.start, blocks.stop, dtype=np.uint32)
+            table = np.array([coordinate(numbers, layout.launch.grid, axis) for axis in range(3)])
+            self._coordinates = blocks, table
+        for number, (kind, name, *_) in enumerate(self._plan.inputs):
+            if kind == "block":
+                self._inputs[number] = table[BY_BLOCK[name], first_block - blocks.start :].ctypes.data
+
+    def _catch_up(self) -> None:
+        """Gives the state the batch that is running."""
+        if self._state.batch.first_block != self._first_block:
+            self._state.start_batch(self._first_block, self.time)
+            self._state.scheduler.take_ready()
 
     def give_back(self) -> None:
+        self._catch_up()
         state, batch = self._state, self._state.batch
         batch.time, batch.alive[:] = self.time, flags_of(self._alive)
         batch.alive_count = int(np.count_nonzero(batch.alive))
@@ -109,6 +153,7 @@ class Runner:
         while True:
             context[Field.FUEL] = _FUEL
             status = self._code.run(self._address)
+            self._helpers.invite()
             if status == Status.UNBOUND:
                 site = int(context[Field.DETAIL])
                 bindings[site, self.time] += 1
@@ -116,6 +161,7 @@ class Runner:
                     return refusal
             elif status == Status.UNPLACED:
                 number = int(context[Field.DETAIL])
+                self._catch_up()
                 self._inputs[number] = self._state.memory.address_of(self._frame, self._plan.inputs[number].name)
             elif status == Status.CALLBACK:
                 if refusal := self._call_back(self.segment):
@@ -150,6 +196,8 @@ class Runner:
             return Status.FAULT
         for observer in self._state.observers:
             observer.reach(step.op, region)
+        if region.space == "global" and (step.kind is not Kind.LOAD or self._bindings.is_shadowed(site)):
+            self._rows[self._plan.homes[step].number, Row.IS_SHARABLE] = 0
         is_underaligned = region.declared is not None and step.size * step.count > region.declared[1]
         return Status.DOUBT if is_underaligned and self._plan.mode.screens else None
 
@@ -189,11 +237,9 @@ class Runner:
         for number, (kind, name, offset, size) in enumerate(self._plan.inputs):
             if kind == "symbol":
                 self._inputs[number] = 0
-            elif kind == "block" or (kind == "thread" and name not in self._tables):
-                values = np.atleast_1d(SPECIAL[name](batch))
-                part = values[:: batch.block_width] if kind == "block" else values[: batch.block_width]
-                length = batch.blocks if kind == "block" else batch.block_width
-                self._tables[name] = spread(part, length).astype(np.uint32)
+            elif kind == "thread" and name not in self._tables:
+                values = np.atleast_1d(SPECIAL[name](batch))[: batch.block_width]
+                self._tables[name] = spread(values, batch.block_width).astype(np.uint32)
                 self._inputs[number] = self._tables[name].ctypes.data
             elif kind == "launch":
                 self._inputs[number] = SPECIAL[name](batch)
@@ -218,6 +264,7 @@ class Runner:
 
     def _call_back(self, segment: Segment) -> Status | None:
         """Has NumPy run one instruction, or else says why not."""
+        self._catch_up()
         (step,), state, here = segment.steps, self._state, self._pending[segment.number]
         op, lanes = step.op, np.flatnonzero(flags_of(here))
         if op.guard:
