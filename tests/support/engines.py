@@ -66,7 +66,8 @@ class _Generator:
     def value(self):
         return self.rng.choice(
             ["a", "b", "(a + b)", "(a * 3 + t)", "(b ^ g)", "(a >> 2)", "(a // 3)", "x[g]", "x[(a & 63) % n]", "t", "7"]
-            + ["(a // (b & 3))", "c"] * self.dares()
+            + ["c"]
+            + ["(a // (b & 3))"] * self.dares()
         )
 
     def near(self):
@@ -145,7 +146,7 @@ class _Generator:
 
     def source(self):
         opening = [f"s = shared(s32, {self.block})", "mine = local(s32, 4)", "t, g = tid.x, gid.x", "a, b = x[g], t"]
-        opening += ["if t < 40:", "    c = 1"] if self.daring else []
+        opening += ["c = 1"]
         opening += [f"mine[{index}] = 0" for index in range(4) if not self.dares()]
         opening += ["if g >= n - 9:", "    return"] * (self.rng.random() < 0.2)
         body = [*opening, *self.statements(0, True), *self.statements(0, True), "y[g] += a ^ b"]

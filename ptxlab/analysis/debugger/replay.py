@@ -47,15 +47,16 @@ class Replay:
         self._machine: Machine | None = None
         self._nearby: Snapshot | None = None
         self._tier = Tier(self.layout, Mode(keeps_registers=True))
+        self._turns = Turns(self._tier)
 
     def survey(self, observers: Sequence[Observer], timed_out_at: int | None = None) -> Steps[None]:
         """`timed_out_at` is the moment at which an earlier run of this launch ran out of time."""
         yield from self._tier.prepare()
-        turns = Turns(self._tier)
+        yield from self._turns.rehearse(self.layout, MAX_INSTRUCTIONS)
         while self._machine is None and self.failure is None:
             self._batch_starts: list[int] = []
             machine = Machine(self.layout, [_BatchStarts(self._batch_starts), *observers])
-            machine.keeps_final_registers, machine.offer = True, turns
+            machine.keeps_final_registers, machine.offer = True, self._turns
             try:
                 yield from self._survey(machine, timed_out_at if self.layout.launch.timeout is not None else None)
                 self._keep(machine)
@@ -96,9 +97,9 @@ class Replay:
         observer.batch, observer.reporter = machine.batch, machine.reporter
         observer.start(self.layout)
         machine.observers.append(observer)
-        turns, machine.offer = machine.offer, None  # the observer could not start again
+        machine.offer = None  # the observer could not start again
         yield from _advance(machine, end)
-        machine.offer = turns
+        machine.offer = self._turns
         self._keep(machine)
 
     def _keep(self, machine: Machine) -> None:
@@ -127,6 +128,7 @@ class Replay:
                 snapshots.add(machine)
                 next_snapshot = machine.seconds + _WORK_PER_SNAPSHOT * (perf_counter() - start)
             yield machine.progress
+            yield from self._turns.rehearse(self.layout, MAX_INSTRUCTIONS)
         if machine.completed == MAX_INSTRUCTIONS:
             machine.time_out(f"{MAX_INSTRUCTIONS:,} instructions, the most that the debugger follows")
         elif machine.completed == timed_out_at:

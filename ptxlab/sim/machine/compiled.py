@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import sys
 import weakref
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ptxlab.base.errors import LaunchError
 from ptxlab.launch.plan import Outcome, Steps
 from ptxlab.sim.code.ops import Shared
 from ptxlab.sim.machine.loop import SLICE_SECONDS, Machine
@@ -27,7 +29,6 @@ _ASK_AGAIN = 64  # instructions, while there is no code or the batch is watched
 _SHORTEST_TURN = 128  # instructions: a shorter one costs more than it saves
 _TURN_SECONDS = 0.02  # at least, since handing the registers back takes some milliseconds
 _LONGEST_BACKOFF = 1 << 14
-_MOST_RESTARTS = 3
 
 
 def mode_for(observers: Sequence[Observer]) -> Mode | None:
@@ -69,6 +70,13 @@ class Trial:
             except MemoryError:
                 return None
 
+    def reach(self, until: int, seconds: float) -> Steps[int]:
+        """Gives the number of blocks, in whole batches, that compiled code gets through within those limits."""
+        runner = None
+        with contextlib.suppress(LaunchError):
+            _, runner, status = yield from self._run_until(until, seconds)
+        return 0 if runner is None else self._layout.grid_size if status is Status.DONE else runner.first_block
+
     def _attempt(self) -> Steps[Outcome | None]:
         machine, runner, status = yield from self._run_until(sys.maxsize)
         if status is Status.DONE:
@@ -89,7 +97,7 @@ class Trial:
             machine.run(fault + length)
         return None
 
-    def _run_until(self, until: int) -> Steps[tuple[Machine, Runner, Status]]:
+    def _run_until(self, until: int, seconds: float = math.inf) -> Steps[tuple[Machine, Runner, Status]]:
         from ptxlab.sim.native.runner import Runner
 
         start, timeout = perf_counter(), self._layout.launch.timeout
@@ -100,7 +108,7 @@ class Trial:
             with np.errstate(all="ignore"):
                 status = self._slice(runner, until, start + SLICE_SECONDS)
                 self.seconds += perf_counter() - start
-                if status is not Status.PAUSED:
+                if status is not Status.PAUSED or self.seconds > seconds:
                     return machine, runner, status
                 if timeout is not None and self.seconds > timeout:
                     runner.give_back()
@@ -123,25 +131,32 @@ class Turns(Shared):
 
     def __init__(self, tier: Tier) -> None:
         self._tier = tier
-        self._doubted: list[int] = []  # the moments at which the NumPy engine must run the next segment
+        self._last_moment = sys.maxsize  # from here on, the NumPy engine has to run the launch
+        self._rehearsed: tuple[int, int] | None = None  # the blocks in a batch, and those that needed no history
         self._backoff = 1
         self._latest: tuple[weakref.ref[Machine], Runner] | None = None
+
+    def rehearse(self, layout: Layout, until: int) -> Steps[None]:
+        """Once there is code for a kernel that might need the NumPy engine's history, finds out where it does not."""
+        if self._rehearsed is None and (code := self._tier.code()) and code.plan.needs_history:
+            seconds = (layout.launch.timeout or math.inf) / 4
+            self._rehearsed = layout.batch_blocks, (yield from Trial(self._tier, code, layout, 0).reach(until, seconds))
 
     def __call__(self, machine: Machine, until: int, pause_at: float) -> int:
         """Gives the moment at which to ask again. It raises `Restart` if it has to leave a segment half done."""
         code, start = self._tier.code(), machine.completed
-        if (code and not code.plan.can_alternate) or len(self._doubted) > _MOST_RESTARTS:
+        if start >= self._last_moment:
             return sys.maxsize
-        if code is None or any(observer.watches_batch() for observer in machine.observers):
+        if code is None or not self._may_take(code, machine):
             return start + _ASK_AGAIN
-        until = min([until, *(time for time in self._doubted if time >= start)])
+        until = min(until, self._last_moment)
         if until - start < (1 if self._tier.is_forced else _SHORTEST_TURN) or not code.plan.can_start(machine):
             return start + 1
         runner = self._runner(code, machine)
-        runner.take()
+        runner.take(is_turn=True)
         status = runner.advance(until, max(pause_at, perf_counter() + _TURN_SECONDS))
         if status in (Status.FAULT, Status.DOUBT):
-            self._doubted.append(runner.time)
+            self._last_moment = runner.time
             raise Restart
         runner.give_back()
         machine.completed = runner.time
@@ -151,6 +166,12 @@ class Turns(Shared):
         has_paid = self._tier.is_forced or runner.time - start >= _SHORTEST_TURN
         self._backoff = 1 if has_paid else min(2 * self._backoff, _LONGEST_BACKOFF)
         return runner.time + self._backoff
+
+    def _may_take(self, code: Code, machine: Machine) -> bool:
+        batch_blocks, blocks = self._rehearsed or (0, 0)
+        is_rehearsed = batch_blocks == machine.layout.batch_blocks and machine.batch.first_block < blocks
+        is_watched = any(observer.watches_batch() for observer in machine.observers)
+        return not is_watched and (is_rehearsed or not code.plan.needs_history)
 
     def _runner(self, code: Code, machine: Machine) -> Runner:
         from ptxlab.sim.native.runner import Runner

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ptxlab.sim.lanes import BITS, WARP
+from ptxlab.sim.native.loops import Loop
 from ptxlab.sim.native.traced import BOOL, COMPARISONS, Node, named, node_of, walk
 
 _ARITHMETIC = {"add": "add", "subtract": "sub", "multiply": "mul", "divide": "div", "left": "shl"}
@@ -181,6 +182,8 @@ class Function:
             return self._view(values[0], source, node.dtype)
         if operation == "cast":
             return self._cast(values[0], source, node.dtype)
+        if operation == "loop":
+            return self._loop(node.value, type_, values[0])
         if operation == "where":
             return self.pure(f"select {type_} {values[0]}, {result} {values[1]}, {result} {values[2]}")
         if operation in _INTRINSICS:
@@ -195,6 +198,15 @@ class Function:
         else:
             word = _BY_SIGN[operation][is_signed] if operation in _BY_SIGN else "f" * is_float + _ARITHMETIC[operation]
         return self.pure(f"{word} {type_} {values[0]}, {values[1]}")
+
+    def _loop(self, loop: Loop, type_: str, value: str) -> str:
+        source, result, arrays = self.variable(type_, value), self.variable(type_), self.variable("[2 x ptr]")
+        for number, array in enumerate((source, result)):
+            self.do(f"store ptr {array}, ptr {self.at(arrays, number, 'ptr')}")
+        lengths, strides = self.variable("i64", str(self.width)), self.variable("[2 x i64]", "[i64 8, i64 8]")
+        function, context, data = (f"inttoptr (i64 {address} to ptr)" for address in loop[:3])
+        self.new(f"call i32 {function}(ptr {context}, ptr {arrays}, ptr {lengths}, ptr {strides}, ptr {data})")
+        return self.new(f"load {type_}, ptr {result}")
 
     def _view(self, value: str, source: np.dtype, target: np.dtype) -> str:
         if self.type(source) == self.type(target):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ptxlab.sim.native.context import Site
+from ptxlab.sim.native.context import Site, Status
 from ptxlab.sim.native.plan import Plan
 from ptxlab.sim.native.steps import Kind, Step
 from ptxlab.sim.state.memory import Memory
@@ -31,16 +31,16 @@ class Bindings:
         self._unbind([site for site, region in self._regions.items() if every_space or region.stride])
         self._shadows = {region: shadow for region, shadow in self._shadows.items() if not region.stride}
 
-    def bind(self, site: int, address: int) -> Region | None:
-        """None if compiled code cannot make an access there."""
+    def bind(self, site: int, address: int) -> Region | Status:
+        """The region, or else why compiled code cannot make an access there."""
         step = self._plan.sites[site]
         length, space = step.size * step.count, step.space or space_of(address)
         window = 0 if step.space else WINDOWS.get(space, 0)
         region = self._memory.spaces[space].nearest(address - window)
         if region is None or address % length or not 0 <= address - window - region.address <= region.size - length:
-            return None
+            return Status.FAULT
         if region in self._memory.heap.usable or len(region.data) > _LARGEST_REGION or not _allows(region, step):
-            return None
+            return Status.DOUBT
         if step.kind is not Kind.LOAD and region.borrowed:
             region.own()
             self._unbind_region(region)

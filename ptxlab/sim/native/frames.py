@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ptxlab.sim.lanes import WARP, reinterpret
+from ptxlab.sim.lanes import ALL_LANES, WARP, reinterpret
 from ptxlab.sim.native.plan import Plan, set_flag
 from ptxlab.sim.native.traced import BOOL
 
@@ -30,8 +30,11 @@ class Frames:
 
     def start_batch(self, warps: int) -> None:
         self.warps = warps
+        self.mark_all(is_set=False)
+
+    def mark_all(self, is_set: bool) -> None:
         for name in self._plan.maybe_unset:
-            self._column(set_flag(name))[:] = 0
+            self._column(set_flag(name))[:] = ALL_LANES * is_set
 
     def read(self, name: str, lanes: np.ndarray | None = None) -> np.ndarray:
         """A copy."""

@@ -25,9 +25,10 @@ from ptxlab.sim.state.machine import State
 ACCESSES = (Kind.LOAD, Kind.STORE, Kind.ATOMIC)
 _ALONE = (Kind.BARRIER, Kind.LOOP_END, Kind.CALLBACK, Kind.FOREIGN)
 _LAST = (*_ALONE, Kind.STORE, Kind.ATOMIC, Kind.BRANCH, Kind.EXIT, Kind.WARP_BARRIER)
+_WEIGHTS = {"input": 0, "view": 0, "constant": 0, "loop": 300, "quotient": 100, "divide": 16, "sqrt": 16}  # others, 2
 _ACCESS_WEIGHT = 40
 _HEAVIEST = 3000  # so that a segment of the largest batch takes some milliseconds
-_RECOMPUTED_NODES = 16
+_MOST_RECOMPUTED = 8
 _CACHE_LINE = 64
 
 
@@ -75,6 +76,10 @@ def set_flag(register: str) -> str:
     return f"{register} is set"
 
 
+def _work(step: Step) -> int:
+    return sum(_WEIGHTS.get(node.operation, 2) for node in step.nodes())
+
+
 class Plan:
     def __init__(self, program: Program, mode: Mode) -> None:
         self.mode, self.registers = mode, program.entry.body.registers
@@ -96,10 +101,10 @@ class Plan:
         found = (node.value for step in self.steps for node in step.nodes() if node.operation == "input")
         self.inputs: list[Input] = [each for each in dict.fromkeys(found) if each.kind not in ("register", "given")]
         self.has_barriers = any(step.kind in (Kind.BARRIER, Kind.WARP_BARRIER) for step in self.steps)
-        # The NumPy engine keeps history that compiled code does not: of unset registers, loops and signals.
+        # The NumPy engine may act on history that compiled code does not keep: of unset registers, loops and signals.
         everywhere = [each for op in program.ops() for each in (op, op.next, *op.targets)]
-        has_history = any(op.loop or "arrive" in op.instruction.modifiers for op in everywhere)
-        self.can_alternate = not self.maybe_unset and not has_history
+        has_waits = any(op.loop or "arrive" in op.instruction.modifiers for op in everywhere)
+        self.needs_history = has_waits or bool(self.maybe_unset)
 
     def can_start(self, state: State) -> bool:
         """Whether every lane is ready at the head of a segment, and the first to run at one that is compiled."""
@@ -123,7 +128,7 @@ class Plan:
         arrivals = Counter(each for step in self.steps for each in (step.op.next, *step.op.targets))
         segments: list[Segment] = []
         for step in self.steps:
-            weight = len(step.nodes()) + _ACCESS_WEIGHT * step.count * (step.kind in ACCESSES) + 1
+            weight = _work(step) + _ACCESS_WEIGHT * step.count * (step.kind in ACCESSES) + 1
             if (
                 not segments
                 or arrivals[step.op] != 1
@@ -188,9 +193,8 @@ class Plan:
             if step.kind is not Kind.COMPUTE or step.guard or len(names) != 1 or step.inputs("given"):
                 continue
             if counts[names[0]] == 1 and names[0] not in barred and all(name in found for name in sources):
-                work = sum(node.operation not in ("input", "view", "constant") for node in step.nodes())
-                cost = 4 * work + sum(costs[name] for name in sources)
-                if cost <= _RECOMPUTED_NODES:
+                cost = _work(step) + sum(costs[name] for name in sources)
+                if cost <= _MOST_RECOMPUTED:
                     found[names[0]], costs[names[0]] = step, cost
         return found
 

@@ -64,7 +64,7 @@ class Runner:
 
     @property
     def progress(self) -> float | None:
-        return self._first_block / self._state.layout.grid_size or None
+        return self.first_block / self._state.layout.grid_size or None
 
     @property
     def time(self) -> int:
@@ -75,8 +75,8 @@ class Runner:
         """At which it stopped."""
         return self._plan.segments[self._context[Field.SEGMENT]]
 
-    def take(self, has_run_since: bool = True) -> None:
-        """Every lane must be ready at the head of a segment. `has_run_since` is whether the NumPy engine has."""
+    def take(self, is_turn: bool = False) -> None:
+        """Every lane must be ready at the head of a segment. On a turn, no register may be read that is not set."""
         state, context, batch = self._state, self._context, self._state.batch
         warps = batch.width // WARP
         self._pending = self._all_pending[: len(self._ready) * warps].reshape(-1, warps)
@@ -89,19 +89,20 @@ class Runner:
         for name, values in batch.register_file(self._frame).values.items():
             if name in self._plan.slots:
                 self._frames.write(name, values)
-        self._bindings.forget(has_run_since)
+        self._frames.mark_all(is_set=is_turn)
+        self._bindings.forget(every_space=is_turn)
         self._fill_inputs()
         context[Field.TIME], context[Field.WARPS] = batch.time, warps
 
     def next_batch(self) -> bool:
         """Says whether there is one. It must have taken this one from its start, and nobody may be observing."""
         state, blocks = self._state, self._state.batch.blocks
-        first_block = self._first_block + blocks
+        first_block = self.first_block + blocks
         if first_block == state.layout.grid_size:
             return False
         if first_block + blocks > state.layout.grid_size or any(state.memory.spaces[each].regions for each in _OWN):
             state.start_batch(first_block, self.time)
-            self.take(has_run_since=False)
+            self.take()
         else:  # the state's batch would take longer to make than a light kernel to run
             self._start_batch(first_block)
             self._send(self._plan.entry, self._alive)
@@ -109,7 +110,7 @@ class Runner:
 
     def _start_batch(self, first_block: int) -> None:
         context, layout = self._context, self._state.layout
-        self._first_block, context[Field.FIRST_THREAD] = first_block, first_block * layout.block_width
+        self.first_block, context[Field.FIRST_THREAD] = first_block, first_block * layout.block_width
         self._warp_tables[:] = self._rows[:, Row.ROUNDS :] = context[Field.BARRIERS] = 0
         self._alive[:] = self._launched
         self._frames.start_batch(len(self._alive))
@@ -125,8 +126,8 @@ class Runner:
 
     def _catch_up(self) -> None:
         """Gives the state the batch that is running."""
-        if self._state.batch.first_block != self._first_block:
-            self._state.start_batch(self._first_block, self.time)
+        if self._state.batch.first_block != self.first_block:
+            self._state.start_batch(self.first_block, self.time)
             self._state.scheduler.take_ready()
 
     def give_back(self) -> None:
@@ -192,8 +193,8 @@ class Runner:
 
     def _bind(self, site: int) -> Status | None:
         step, region = self._plan.sites[site], self._bindings.bind(site, int(self._context[Field.ADDRESS]) % 2**64)
-        if region is None:
-            return Status.FAULT
+        if isinstance(region, Status):
+            return region
         for observer in self._state.observers:
             observer.reach(step.op, region)
         if region.space == "global" and (step.kind is not Kind.LOAD or self._bindings.is_shadowed(site)):

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from ptxlab.sim.lanes import BITS, WARP, as_bits
+from ptxlab.sim.native.loops import BORROWED, float64_loop
 
 BOOL, F16, F32, F64, I32, I64 = map(np.dtype, ("?", "f2", "f4", "f8", "i4", "i8"))
 COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
@@ -33,7 +34,7 @@ class Untraceable(Exception):
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """`operation` on `operands`. A "constant" has its bits as `value`, and an "input" its name."""
+    """`operation` on `operands`. A "constant" has its bits as `value`, an "input" its name, a "loop" its `Loop`."""
 
     operation: str
     dtype: np.dtype
@@ -137,6 +138,8 @@ class Traced(NDArrayOperatorsMixin):
             return ufunc(*(each.astype(F32) for each in operands))
         if F16 in dtypes or dtypes[0].kind not in _PRIMITIVES.get(name, "biuf"):
             raise Untraceable
+        if name in BORROWED and dtypes[0] == F64:
+            return Traced([Node("loop", F64, (operands[0].node,), float64_loop(ufunc))], F64)
         return _apply(name, dtypes[-1], *operands) if name in _PRIMITIVES else _COMPOSED[name](*operands)
 
     def __array_function__(self, function: Callable, types: object, args: tuple, kwargs: dict) -> Any:

@@ -99,6 +99,7 @@ class Scheduler:
         splits, self._rearmost = self.splits(), None
         for unit in self._units:
             unit.ready.clear()
+            unit.streaks.clear()
         return splits
 
     def resume(self, frame: Frame, op: Op, lanes: np.ndarray) -> Group:

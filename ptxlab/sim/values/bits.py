@@ -12,8 +12,6 @@ from ptxlab.sim.values.spelling import Decoder, Function, Lanes, Spelling, join
 
 BOOLEAN_OPERATIONS = {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
 
-_REVERSED_BYTES = np.array([int(f"{byte:08b}"[::-1], 2) for byte in range(256)], np.uint8)
-_NIBBLE_PLACES = np.arange(0, 16, 4, dtype=np.uint32)
 _NOT_FOUND = np.uint32(0xFFFFFFFF)
 
 # For each value of the low two bits of `c`, the selector that does the same in the generic mode.
@@ -109,7 +107,11 @@ def _find_nth_set_bit(mask: Lanes, base: Lanes, offset: Lanes) -> Lanes:
 
 
 def _reverse(a: Lanes) -> Lanes:
-    return _REVERSED_BYTES[a.byteswap().view(np.uint8)].view(a.dtype)
+    ones, step = (1 << 8 * a.itemsize) - 1, 4 * a.itemsize
+    while step:  # swap the halves, then the halves of each
+        low = ones // ((1 << step) + 1)
+        a, step = (a & low) << step | a >> step & low, step // 2
+    return a
 
 
 def _extend(a: Lanes, length: Lanes) -> Lanes:
@@ -144,19 +146,21 @@ def _field_mask(spelling: Spelling) -> Function:
 
 
 def _permute_bytes(a: Lanes, b: Lanes, selector: Lanes) -> Lanes:
-    source, nibbles = join(a, b).view(np.int8).reshape(-1, 8), selector[:, None] >> _NIBBLE_PLACES
-    picked = source.take(nibbles[0] & 7, 1) if len(selector) == 1 else np.take_along_axis(source, nibbles & 7, 1)
-    if np.count_nonzero(nibbles & 8):
-        picked = np.where(nibbles & 8, picked >> 7, picked)
-    return picked.reshape(-1).view(np.uint32)
+    source = join(a, b)
+
+    def byte(nibble: Lanes) -> Lanes:
+        picked, spreads_sign = (source >> (nibble & 7) * 8).astype(np.int8), nibble & 8
+        return np.where(spreads_sign, picked >> 7, picked) if np.count_nonzero(spreads_sign) else picked
+
+    return join(*(byte(selector >> place) for place in range(0, 16, 4)))
 
 
 def _permute(spelling: Spelling) -> Function:
     mode = spelling.optional(*_PERMUTE_MODES)
     if mode is None:
         return _permute_bytes
-    selectors = np.array(_PERMUTE_MODES[mode], np.uint32)
-    return lambda a, b, c: _permute_bytes(a, b, selectors[c & 3])
+    selectors = np.array(_PERMUTE_MODES[mode], np.uint16).view(np.uint64)
+    return lambda a, b, c: _permute_bytes(a, b, selectors >> (c & 3) * 16)
 
 
 DECODERS: dict[str, Decoder] = {
