@@ -49,6 +49,7 @@ class Buffer:
     track_writes: bool = False
     address: int | None = None  # on the simulator, of memory that outlasts the launch
     written: np.ndarray | None = None  # a bool for each byte, where some hold no value yet and must not be used
+    track_touches: bool = False
 
 
 @dataclass(frozen=True)
@@ -132,3 +133,4 @@ class Outcome:
     findings: list[Finding] = field(default_factory=list)
     written: dict[int, np.ndarray] = field(default_factory=dict)  # tracked buffer -> a bool for each byte
     heap: Any = None
+    touched: dict[int, dict[str, np.ndarray]] = field(default_factory=dict)  # the same, by "load", "store" or "atomic"

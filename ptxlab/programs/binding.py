@@ -70,8 +70,11 @@ class Binding:
         if allocation in self._numbers and not is_constant:
             return self._numbers[allocation]
         data = self._device.memory.contents(allocation)
-        is_watched = allocation.offset is not None and self._device.settings.check  # for the host's early use
-        self._buffers.append(Buffer(data, is_watched, None if is_constant else allocation.address, allocation.written))
+        # With one stream, only the host can race with a kernel.
+        may_race = allocation.offset is not None or len(self._device.streams.all) > 1
+        address = None if is_constant else allocation.address
+        is_watched = may_race and self._device.settings.check and not is_constant
+        self._buffers.append(Buffer(data, False, address, allocation.written, is_watched))
         self.allocations.append(allocation)
         if not is_constant:
             self._numbers[allocation] = len(self._buffers) - 1

@@ -70,11 +70,6 @@ class Module:
             allocation.own()
             allocation.data[:] = initial_bytes(self.declared[symbol], address_of)
 
-    @functools.cached_property
-    def links_variables(self) -> bool:
-        """Whether a variable starts as an address, so that a kernel may reach what its own code does not name."""
-        return any(any(flow.names_in(each.initializer)) for each in self.declared.values())
-
 
 @dataclass(eq=False)
 class Function:
@@ -96,8 +91,14 @@ class Function:
     @functools.cached_property
     def symbols(self) -> list[str]:
         """Of the variables that it may use."""
-        module, named = self.module, flow.reached_names(self.kernel.module, self.kernel.entry)
-        return [symbol for symbol in module.declared if symbol in named or module.links_variables]
+        declared, named = self.module.declared, flow.reached_names(self.kernel.module, self.kernel.entry)
+        if any("prototype" in name for name in named):  # it calls through a pointer, so it may run any function
+            return list(declared)
+        pending = named & declared.keys()
+        while pending:
+            linked = set(flow.names_in(declared[pending.pop()].initializer)) & declared.keys() - named
+            named, pending = named | linked, pending | linked
+        return [symbol for symbol in declared if symbol in named]
 
     @functools.cached_property
     def most_threads(self) -> int:

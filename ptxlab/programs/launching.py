@@ -17,7 +17,7 @@ from ptxlab.programs.kernels import Function
 from ptxlab.programs.memory import Allocation
 from ptxlab.programs.properties import MULTIPROCESSORS
 from ptxlab.programs.report import LaunchRecord, ProgramFinding
-from ptxlab.programs.streams import Footprint, Stream, Touch, Work
+from ptxlab.programs.streams import Stream, Touch, Work
 from ptxlab.ptx.layout import size_of
 from ptxlab.runtime import backends
 
@@ -33,12 +33,6 @@ class Configuration:
     shared: int
     stream: Stream
     cooperative: bool = False
-
-
-@dataclass
-class _Ran:
-    result: backends.Result
-    footprint: Footprint | None
 
 
 def launch(device: Device, function: Function, wanted: Configuration, arguments: int) -> Steps[None]:
@@ -101,7 +95,7 @@ def _run(
         binding = Binding(device, function, shape, values)
         record.launch = binding.launch
         try:
-            ran = yield from _simulate(device, binding.launch)
+            result = yield from _simulate(device, binding.launch)
         except LaunchError as error:
             if error.findings[0].kind == "out-of-bounds" and binding.left_some_out:
                 function.follows_pointers = True
@@ -114,27 +108,25 @@ def _run(
             return
         finally:
             binding.detach()
-        ran.result.run.why_not_gpu = None
-        record.outcome, record.time_ms = ran.result, ran.result.run.time_ms
-        _note(device, function, record, ran.result.run.findings, ran.result.run.stdout, binding)
-        _store(device, binding, ran, work)
+        result.run.why_not_gpu = None
+        record.outcome, record.time_ms = result, result.run.time_ms
+        _note(device, function, record, result.run.findings, result.run.stdout, binding)
+        _store(device, binding, result, work)
         return
 
 
-def _simulate(device: Device, launch: Launch) -> Steps[_Ran]:
+def _simulate(device: Device, launch: Launch) -> Steps[backends.Result]:
     """Programs repeat a launch to time it. The simulator is deterministic, so a long one need not run again."""
     settings = device.settings
-    remembered: deque[_Ran] = device.values.setdefault("launches", deque(maxlen=_REMEMBERED))
-    footprint = Footprint() if settings.check and len(device.streams.all) > 1 else None
-    for ran in remembered:
-        if (ran.footprint or not footprint) and _is_same(ran.result.launch, launch):
-            device.seconds_saved += (ran.result.run.time_ms or 0) / 1000
-            return ran
-    observers = [footprint] if footprint else []
-    ran = _Ran((yield from backends.execute(launch, "sim", settings.check, settings.schedule, observers)), footprint)
-    if (ran.result.run.time_ms or 0) > _WORTH_REMEMBERING_MS and launch.heap is None:
-        remembered.append(ran)
-    return ran
+    remembered: deque[backends.Result] = device.values.setdefault("launches", deque(maxlen=_REMEMBERED))
+    for result in remembered:
+        if _is_same(result.launch, launch):
+            device.seconds_saved += (result.run.time_ms or 0) / 1000
+            return result
+    result = yield from backends.execute(launch, "sim", settings.check, settings.schedule)
+    if (result.run.time_ms or 0) > _WORTH_REMEMBERING_MS and launch.heap is None:
+        remembered.append(result)
+    return result
 
 
 def _is_same(a: Launch, b: Launch) -> bool:
@@ -144,7 +136,10 @@ def _is_same(a: Launch, b: Launch) -> bool:
     return (
         a.info is b.info
         and (a.shape, a.arguments, len(a.buffers)) == (b.shape, b.arguments, len(b.buffers))
-        and all(x.address == y.address for x, y in zip(a.buffers, b.buffers, strict=True))
+        and all(
+            (x.address, x.track_touches) == (y.address, y.track_touches)
+            for x, y in zip(a.buffers, b.buffers, strict=True)
+        )
         and all(
             equal(x.written, y.written) and equal(x.data, y.data) for x, y in zip(a.buffers, b.buffers, strict=True)
         )
@@ -169,8 +164,8 @@ def _note(
         device.note(ProgramFinding(told, function.module.code.file, record.number))
 
 
-def _store(device: Device, binding: Binding, ran: _Ran, work: Work) -> None:
-    launch, outcome = ran.result.launch, ran.result.outcome
+def _store(device: Device, binding: Binding, result: backends.Result, work: Work) -> None:
+    launch, outcome = result.launch, result.outcome
     if launch.heap is not None:
         device.heap = outcome.heap
     for number, (allocation, buffer, after) in enumerate(
@@ -187,11 +182,8 @@ def _store(device: Device, binding: Binding, ran: _Ran, work: Work) -> None:
                 allocation.settle()
             else:
                 _merge(device, allocation, after, before != after)
-                if ran.footprint is None and number in outcome.written:
-                    device.touch(allocation, Touch.of(work, "store", outcome.written[number]))
-        for kind in ("load", "store", "atomic") if ran.footprint else ():
-            if ran.footprint and (mask := ran.footprint.masks.get((allocation.address, kind))) is not None:
-                device.touch(allocation, Touch.of(work, kind, mask))
+        for kind, flags in sorted(outcome.touched.get(number, {}).items()):
+            device.touch(allocation, Touch.of(work, kind, flags.view(bool)))
 
 
 def _merge(device: Device, allocation: Allocation, after: np.ndarray, changed: np.ndarray) -> None:

@@ -8,10 +8,6 @@ import numpy as np
 
 from ptxlab.programs.memory import Allocation
 from ptxlab.programs.sources import Place
-from ptxlab.sim.lanes import BITS
-from ptxlab.sim.state.events import Access, Observer
-from ptxlab.sim.state.layout import Layout
-from ptxlab.sim.state.regions import Region
 
 LEGACY, PER_THREAD = 1, 2  # the handles that CUDA reserves
 
@@ -122,21 +118,3 @@ def join(clock: Clock, other: Clock) -> None:
 def _stands_for(touch: Touch, earlier: Touch) -> bool:
     is_alike = (touch.work.stream, touch.kind) == (earlier.work.stream, earlier.kind)
     return is_alike and touch.mask is None and touch.start <= earlier.start and earlier.end <= touch.end
-
-
-class Footprint(Observer):
-    """Which bytes of global memory a kernel loads, stores and updates atomically."""
-
-    def start(self, layout: Layout) -> None:
-        self.masks: dict[tuple[int, str], np.ndarray] = {}  # by the region's address, and the kind of access
-
-    def access(self, access: Access) -> None:
-        region: Region = access.region
-        if region.space != "global":
-            return
-        key = region.address, access.kind
-        if key not in self.masks:
-            self.masks[key] = np.zeros(-(-region.size // 32) * 32, bool)
-        cells = self.masks[key].view(BITS[access.size])
-        for step in range(access.count):
-            cells[step:][access.index] = np.ones(access.size, bool).view(BITS[access.size])

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,9 +13,6 @@ from ptxlab.launch.buffers import any_byte, array_of, bytes_of, on_host
 from ptxlab.launch.casting import element_name, is_float
 from ptxlab.launch.plan import Launch, Outcome, Steps
 from ptxlab.launch.result import Execution
-
-if TYPE_CHECKING:
-    from ptxlab.sim.state.events import Observer
 
 BACKENDS = ("auto", "gpu", "sim", "both")
 CHECKED_THREADS = 65_536
@@ -62,10 +57,7 @@ def choose(backend: str, schedule: int | None, target: str, on_device: bool = Fa
     )
 
 
-def execute(
-    launch: Launch, backend: str, check: bool, schedule: int | None, observers: Sequence[Observer] = ()
-) -> Steps[Result]:
-    """`observers` watch a launch on the back end `sim`, beside the checks."""
+def execute(launch: Launch, backend: str, check: bool, schedule: int | None) -> Steps[Result]:
     backend, why_not_gpu = choose(backend, schedule, launch.module.target, launch.on_device)
     run = Execution(
         backend, launch.info, launch.shape, why_not_gpu=why_not_gpu, why_unchecked=None if check else _UNCHECKED
@@ -74,7 +66,7 @@ def execute(
         launch = on_host(launch, gpu.download)
     try:
         if backend == "sim":
-            outcome = yield from _simulate(launch, check, schedule, observers)
+            outcome = yield from _simulate(launch, check, schedule)
             run.checked, run.findings = check, outcome.findings
         else:
             outcome = yield from _on_gpu(launch, run, check, schedule)
@@ -87,10 +79,10 @@ def execute(
     return Result(run, launch, outcome)
 
 
-def _simulate(launch: Launch, check: bool, schedule: int | None, observers: Sequence[Observer] = ()) -> Steps[Outcome]:
+def _simulate(launch: Launch, check: bool, schedule: int | None) -> Steps[Outcome]:
     from ptxlab import analysis, sim  # a launch on a GPU with no checks never needs them
 
-    return sim.simulate(launch, [*(analysis.checks() if check else ()), *observers], schedule)
+    return sim.simulate(launch, analysis.checks() if check else (), schedule)
 
 
 def _on_gpu(launch: Launch, run: Execution, check: bool, schedule: int | None) -> Steps[Outcome]:

@@ -113,7 +113,8 @@ class Machine(State):
             region.data if region.borrowed else region.data[: region.size] for region in buffers
         ]
         printed, findings = "".join(self.reporter.stdout), self.reporter.findings()
-        return Outcome(final, self.seconds * 1000, printed, findings, written, self.memory.heap)
+        touched = {number: region.touched for number, region in enumerate(buffers) if region.touched}
+        return Outcome(final, self.seconds * 1000, printed, findings, written, self.memory.heap, touched)
 
     def _issue_guarded(self, group: Group, guard: np.ndarray) -> Group:
         """Gives the group that goes on."""

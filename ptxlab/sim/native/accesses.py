@@ -75,7 +75,7 @@ class _Access(Function):
         self._site = self.at(field(self, Field.SITES, "ptr"), "%number", f"[{len(Site)} x i64]")
         self._active = self.flags("%mask")
         offsets = self._own_copy(self._checked(self.vector("%addresses", dtype)))
-        if form.screens and form.kind is not Kind.STORE and form.space in ("shared", "local", None):
+        if form.screens and form.kind is not Kind.STORE and form.space not in ("const", "param"):
             self._doubt_unwritten(offsets)
         if form.manner:
             self._record(offsets, form.manner)
@@ -88,10 +88,11 @@ class _Access(Function):
             scatter(self, data, offsets, self._active, operands)
         else:
             found = [self._update(data, offsets, operands)]
-        if form.kind is not Kind.LOAD:
-            with self.when(self.new(f"icmp ne ptr {(written := self._fact(Site.WRITTEN, 'ptr'))}, null")):
+        marks = [Site.WRITTEN] * (form.kind is not Kind.LOAD) + [Site.TOUCHED] * (form.space in ("global", None))
+        for mark in marks:
+            with self.when(self.new(f"icmp ne ptr {(flags := self._fact(mark, 'ptr'))}, null")):
                 ones = np.ones(form.size, np.uint8).view(self._bits)
-                scatter(self, written, offsets, self._active, [ones] * form.elements)
+                scatter(self, flags, offsets, self._active, [ones] * form.elements)
         result = "zeroinitializer"
         for number, values in enumerate(found, 1):
             result = self.new(f"insertvalue {form.result} {result}, {self.typed(values)}, {number}")
@@ -132,8 +133,8 @@ class _Access(Function):
 
     def _doubt_unwritten(self, offsets: Any) -> None:
         written = self._fact(Site.WRITTEN, "ptr")
-        is_private = self.new(f"icmp eq i64 {self._fact(Site.IS_GLOBAL)}, 0")
-        with self.when(self.new(f"and i1 {is_private}, {self.new(f'icmp ne ptr {written}, null')}")):
+        starts_unset = self.new(f"icmp ne i64 {self._fact(Site.STARTS_UNSET)}, 0")
+        with self.when(self.new(f"and i1 {starts_unset}, {self.new(f'icmp ne ptr {written}, null')}")):
             for flags in gather(self, written, offsets, self._active, self._bits, self._form.elements):
                 self._stop_if(self.any(self._active & (flags == 0)), Status.DOUBT)
 

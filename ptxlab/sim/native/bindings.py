@@ -56,6 +56,8 @@ class Bindings:
             not region.stride,
             0 if shadow is None else shadow.ctypes.data,
             cell.bit_length() - 1,
+            bool(region.stride) or region.starts_unset,
+            0 if region.touched is None else region.touched_by(step.kind.name.lower()).ctypes.data,
         )
         return region
 

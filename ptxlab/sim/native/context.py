@@ -106,3 +106,5 @@ class Site(_Numbered):
     IS_GLOBAL = auto()
     SHADOW = auto()  # the screen's word for each cell, or 0
     CELL_SHIFT = auto()
+    STARTS_UNSET = auto()  # a byte that is not `WRITTEN` holds no value
+    TOUCHED = auto()  # a flag for each byte that this kind of access has touched, or 0

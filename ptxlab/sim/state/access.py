@@ -122,6 +122,8 @@ def reach(
                 observer.access(event)
         if kind != "load" and region.written is not None:
             _mark_written(region.written, index, touched, count)
+        if region.touched is not None:
+            _mark_written(region.touched_by(kind), index, touched, count)
     return [place._replace(cells=place.cells * touched // size) for place in places] if narrow else places
 
 

@@ -93,6 +93,7 @@ class Memory:
         region = Region(space, len(buffer.data), views, buffer.data, borrowed=True)
         if buffer.track_writes or buffer.written is not None:
             region.track_writes(buffer.written)
+        region.touched = {} if buffer.track_touches else None
         region.declared = self._declared(variable) if variable else None
         if buffer.address is not None:
             return self.spaces[space].add_at(region, buffer.address)

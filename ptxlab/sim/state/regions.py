@@ -73,6 +73,7 @@ class Region:
     borrowed: bool = False  # `data` is the caller's, to be copied before the first write
     written: np.ndarray | None = None  # a flag for each byte, if asked for
     starts_unset: bool = False  # the bytes that are not `written` hold no value
+    touched: dict[str, np.ndarray] | None = None  # if asked for: by kind of access, a flag for each byte
     declared: tuple[str, int] | None = None  # a variable's symbol, and the alignment that it is sure to have
     _typed: dict[int, np.ndarray] = field(default_factory=dict)
 
@@ -83,7 +84,7 @@ class Region:
 
     def __deepcopy__(self, memo: dict[int, object]) -> Region:
         data = self.data if self.borrowed else self.data.copy()
-        return replace(self, data=data, written=copy.copy(self.written), _typed={})
+        return replace(self, data=data, written=copy.copy(self.written), touched=copy.deepcopy(self.touched), _typed={})
 
     def elements(self, size: int) -> np.ndarray:
         """All copies, as unsigned integers of `size` bytes."""
@@ -100,6 +101,12 @@ class Region:
         self.written = np.zeros(_padded(self.size), np.uint8)
         if so_far is not None:
             self.written[: self.size], self.starts_unset = so_far, True
+
+    def touched_by(self, kind: str) -> np.ndarray:
+        assert self.touched is not None
+        if kind not in self.touched:
+            self.touched[kind] = np.zeros(_padded(self.size), np.uint8)
+        return self.touched[kind]
 
     def view_at(self, offset: int) -> View:
         return min(self.views, key=lambda view: max(view.offset - offset, offset - view.end + 1, 0))
