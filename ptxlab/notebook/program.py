@@ -103,9 +103,9 @@ class ProgramCard:
         self.report.error = Error(describe_error(error))
         self._show_end()
 
-    def _show_progress(self, _: float | None) -> None:
+    def _show_progress(self, fraction: float | None) -> None:
         if self.channel:
-            self.channel.push(program=self._describe(), progress={"fraction": None, "holdsCell": self._holds_cell})
+            self.channel.push(program=self._describe(), progress={"fraction": fraction, "holdsCell": self._holds_cell})
 
     def _show_end(self) -> None:
         """The launch that is shown first is that of the first error, or failing that the first of the user's own."""
@@ -159,7 +159,7 @@ class ProgramCard:
         if report.launch_count:
             facts.append(fact("launches", f"{report.launch_count:,} launch{'es' * (report.launch_count > 1)}"))
         if self.is_running:
-            return [*facts, fact("state", "running" if self._program.built else "building")]
+            return [*facts, fact("state", f"running {report.under_way or ''}" if self._program.built else "building")]
         if report.seconds:
             facts.append(fact("time", result.duration(report.seconds * 1000), detail="from its start to its end"))
             facts.append(fact("checks", "checked" if report.checked else "not checked"))

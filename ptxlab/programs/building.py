@@ -18,6 +18,7 @@ from ptxlab.launch.plan import Steps
 from ptxlab.programs import shim
 from ptxlab.programs.processes import run_tools
 from ptxlab.programs.sources import SourceFile
+from ptxlab.ptx.symbols import is_library
 from ptxlab.toolchain import SOURCE_NAME, cuda, diagnostics, tools
 from ptxlab.toolchain.flags import CudaFlags
 
@@ -131,15 +132,19 @@ def _compile(nvcc: str, built: Executable, file: SourceFile, flags: CudaFlags, f
     words += flags.host_words
     kept = ["--keep", "-Xptxas=-v", *(["-lineinfo"] * ("-G" not in words))] if is_cuda and for_simulator else []
     jobs = [([nvcc, *words, _HOST_OPTIONS, *kept, "-c", name, "-o", "unit.o"], folder)]
-    if kept and re.search(r'__global__|__constant__|__managed__|#\s*include\s*"', file.text):
-        jobs.append(([nvcc, *dict.fromkeys([*words, "-G"]), "-ptx", name, "-o", "debug.ptx"], folder))
-    product, *_ = yield from run_tools(*jobs)
+    # An unoptimised build tells names and types. It is slow, so a file with only a library's kernels goes without.
+    describing = [nvcc, *dict.fromkeys([*words, "-G"]), "-ptx", name, "-o", "debug.ptx"], folder
+    has_kernels = bool(kept) and "__global__" in file.text
+    product, *_ = yield from run_tools(*jobs, *[describing] * has_kernels)
     log = re.sub(rf"(?<![\w./-]){re.escape(file.compiled_as)}(?=[(:\s]|$)", SOURCE_NAME, product.log)
     if product.data is None:
         raise _compile_error(log, built, file, for_simulator)
     built.warnings += [(file, each) for each in diagnostics.warnings(log)]
     if kept:
-        ptx, debug = (_read_ptx(folder / each, built.full_name(file)) for each in ("unit.ptx", "debug.ptx"))
+        ptx = _read_ptx(folder / "unit.ptx", built.full_name(file))
+        if not has_kernels and not all(map(is_library, re.findall(r"\.entry\s+([\w$]+)", ptx))):
+            yield from run_tools(describing)
+        debug = _read_ptx(folder / "debug.ptx", built.full_name(file))
         image = (folder / "unit.fatbin").read_bytes()
         built.code.append(DeviceCode(file, image, cuda.Compiled(ptx, debug, None), log))
 

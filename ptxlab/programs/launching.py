@@ -50,8 +50,10 @@ def launch(device: Device, function: Function, wanted: Configuration, arguments:
         addresses = np.frombuffer(device.read(arguments, 8 * len(kernel.entry.params)), np.uint64).tolist()
         values = [device.read(at, size_of(param)) for at, param in zip(addresses, kernel.entry.params, strict=True)]
         work = device.issue(wanted.stream, f"`{kernel.name}`")
+        report.under_way = kernel.name
         yield from _run(device, function, shape, values, work, record)
     finally:
+        report.under_way = None
         if device.settings.keeps_launches:
             report.keep(record, len(report.findings) > known)
 

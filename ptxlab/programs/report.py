@@ -54,6 +54,7 @@ class ProgramReport:
     findings: list[ProgramFinding] = field(default_factory=list)
     launches: list[LaunchRecord] = field(default_factory=list)
     launch_count: int = 0
+    under_way: str | None = None  # the kernel that is being simulated
     measures_time: bool = False
     _held: dict[int, int] = field(default_factory=dict)  # the sizes of the arrays that `launches` keep, by id
 
