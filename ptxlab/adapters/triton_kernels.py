@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import re
+import warnings
 from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -77,7 +78,9 @@ class TritonKernel(Adapted):
             seen = {k: v if k in constant else _for_binder(k, v) for k, v in given.arguments.items()}
             _share_misalignment(list(_leaves(tuple(seen.values()))))
             bound, kinds, options = bind(**seen, **{k: v for k, v in named.items() if k not in seen})
-            options, signature, constants, attributes = function._pack_args(backend, named, bound, kinds, options)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "TRITON_DEFAULT_FP_FUSION is unset")  # about a later release
+                options, signature, constants, attributes = function._pack_args(backend, named, bound, kinds, options)
         except (TypeError, KeyError) as error:
             raise ArgumentError(f"`{self.name}`: {error.args[0]}") from None
         key = repr((target, kinds, options))

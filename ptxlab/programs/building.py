@@ -36,8 +36,8 @@ _LIBRARIES = {
     "nvrtc": "NVRTC",
 }
 _LIBRARY = "|".join(_LIBRARIES)
-# Return addresses are then those of the file, and each call has a frame.
-_HOST_OPTIONS = "-Xcompiler=-fno-pie,-no-pie,-fno-optimize-sibling-calls,-g1"
+# Return addresses are then those of the file, and each call has a frame. addr2line misreads DWARF 5's file names.
+_HOST_OPTIONS = "-Xcompiler=-fno-pie,-no-pie,-fno-optimize-sibling-calls,-gdwarf-4,-g1"
 
 
 class BuildError(CompileError):

@@ -50,6 +50,7 @@ def wait_for_stream(device: Device, stream: Stream) -> None:
 
 @call("cudaStreamWaitEvent")
 def wait_in_stream(device: Device, stream: Stream, event: Event) -> None:
+    device.issue(stream)
     join(stream.clock, event.clock)
 
 

@@ -1,0 +1,100 @@
+"""Real Numba kernels, judged by NumPy."""
+
+import inspect
+import math
+
+import numpy as np
+import pytest
+import torch
+from numba import cuda, float32
+
+import ptxlab
+
+pytestmark = pytest.mark.filterwarnings("error::ptxlab.KernelWarning")
+
+TILE = 4
+
+
+@cuda.jit(device=True)
+def length(z):
+    return math.hypot(z.real, z.imag)
+
+
+@cuda.jit
+def affine(y, x, pair, z, negate):
+    i, j = cuda.grid(2)
+    if i < y.shape[0] and j < y.shape[1]:
+        v = pair[0] * x[i, j] + pair[1][j] + length(z)
+        y[i, j] = -v if negate else v
+
+
+@cuda.jit
+def transpose(y, x, waits):
+    tile = cuda.shared.array((TILE, TILE), float32)
+    i, j = cuda.threadIdx.x, cuda.threadIdx.y
+    tile[i, j] = x[i, j]  # the write
+    if waits:
+        cuda.syncthreads()
+    y[i, j] = tile[j, i]  # the read
+
+
+@cuda.jit
+def total(out, x):
+    part = cuda.shared.array(0, np.int32)
+    part[cuda.threadIdx.x] = x[cuda.grid(1)]
+    cuda.syncthreads()
+    cuda.atomic.add(out, 0, part[cuda.blockDim.x - 1 - cuda.threadIdx.x])
+    if cuda.grid(1) == 0:
+        print("first", x[0])
+
+
+@cuda.jit
+def misspelt(y):
+    y[0] = cuda.threadIdx.w  # no such axis
+
+
+def line_of(words):
+    lines = inspect.getsource(inspect.getmodule(line_of)).split("\n")
+    return next(number for number, line in enumerate(lines, 1) if line.endswith(words))
+
+
+def test_arrays_of_any_layout_tuples_and_device_functions():
+    x, whole, row = np.arange(15.0).reshape(5, 3).T, np.zeros((3, 10), np.float32), torch.arange(5)
+    run = ptxlab.from_numba(affine)[(1, 2), (4, 4)](whole[:, ::2], x, (np.float32(2), row), 3 + 4j, negate=True)
+    assert isinstance(run, ptxlab.Run) and not run.findings
+    assert np.array_equal(whole[:, ::2], -(2 * x + row.numpy() + 5)) and not whole[:, 1::2].any()
+
+
+def test_dynamic_shared_memory_atomics_and_print():
+    out, x = np.zeros(1, np.int32), np.arange(3, 67, dtype=np.int32)
+    run = ptxlab.from_numba(total)[2, 32, 0, 128](out, x)
+    assert out[0] == x.sum() and run.stdout.split() == ["first", "3"]
+
+
+def test_a_missing_barrier_names_both_lines_and_the_element():
+    kernel, x = ptxlab.from_numba(transpose), np.arange(16, dtype=np.float32).reshape(4, 4)
+    y = np.zeros_like(x)
+    assert kernel[1, (4, 4)](y, x, True).profile().lines[line_of("# the read")].shared_requests == 1
+    assert np.array_equal(y, x.T)
+    with pytest.warns(ptxlab.KernelWarning):
+        (finding,) = kernel[1, (4, 4)](y, x, False).findings
+    assert finding.line == line_of("# the read")
+    assert "reads `tile[0, 1]`" in finding.message and f"line {line_of('# the write')}" in finding.message
+    assert "`cuda.syncthreads()`" in finding.message
+    with pytest.raises(ptxlab.LaunchError, match=r"reads `x\[4, 0\]`, but `x` has the shape 4 x 4"):
+        kernel[1, (5, 4)](y, x, True)
+
+
+def test_mistakes_in_the_call_or_the_source_are_named():
+    y = np.zeros(4, np.float32)
+    with pytest.raises(ptxlab.CompileError, match="Unknown attribute 'w'") as stop:
+        ptxlab.from_numba(misspelt)[1, 1](y)
+    assert stop.value.line == line_of("# no such axis")
+    for call, words in [
+        (lambda: ptxlab.from_numba(length), "a device function"),
+        (lambda: ptxlab.from_numba(total)[1](y, y), r"total\[grid, block\]"),
+        (lambda: ptxlab.from_numba(total)[1, 1](y), "missing a required argument: 'x'"),
+        (lambda: ptxlab.from_numba(total)[1, 1](y, [1]), "`x` is .*pass a number"),
+    ]:
+        with pytest.raises(ptxlab.ArgumentError, match=words):
+            call()
