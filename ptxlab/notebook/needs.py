@@ -23,7 +23,8 @@ def _toolchain() -> str | None:
 
 
 def _programs() -> str | None:
-    return _toolchain() or building.unavailable()
+    reason = building.unavailable()
+    return reason and (_toolchain() or reason)
 
 
 def _gpu() -> str | None:

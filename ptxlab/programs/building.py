@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ptxlab.base.errors import BackendError, CompileError, CompileWarning, Error
+from ptxlab.base.errors import CompileError, CompileWarning, Error
 from ptxlab.frontend import Unit
 from ptxlab.launch.plan import Steps
 from ptxlab.programs import shim
@@ -98,13 +98,11 @@ class Executable:
 def unavailable() -> str | None:
     """Why whole programs cannot be built here, or None if they can."""
     if sys.platform != "linux":
-        return "whole programs run only on Linux, or on Windows under WSL"
+        return "this needs Linux, or WSL on Windows, to run a whole program"
     return None if tools.find_program("nvcc") else tools.missing("nvcc")
 
 
 def build(files: Sequence[SourceFile], arch: str, flags: CudaFlags, for_simulator: bool) -> Steps[Executable]:
-    if reason := unavailable():
-        raise BackendError(f"{reason}. To run one kernel alone, name it with `--entry`")
     # On a GPU a program may use cuBLAS and the like, which only an installed toolkit has.
     wants_toolkit = not for_simulator and any(re.match(_LIBRARY, name) for name in flags.libraries)
     nvcc = os.path.abspath(tools.find_program("nvcc", not wants_toolkit) or str(tools.find_program("nvcc")))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ptxlab.base.errors import ArgumentError
+from ptxlab.base.errors import ArgumentError, BackendError
 from ptxlab.base.source import clean
 from ptxlab.frontend import Request, in_cell
 from ptxlab.programs.sources import HOST_SUFFIXES, SourceFile, has_main
@@ -60,6 +60,10 @@ def files_of(paths: Sequence[Path], options: Options, has_arguments: bool) -> li
 
 
 def program(files: Sequence[SourceFile], options: Options, keeps_launches: bool = False) -> Program:
+    from ptxlab.programs import building
+
+    if reason := building.unavailable():
+        raise BackendError(f"{reason}. To run one kernel alone, name it with `--entry`")
     from ptxlab.programs.device import Settings  # with the simulator, which one kernel on a GPU can do without
     from ptxlab.programs.running import Program
 

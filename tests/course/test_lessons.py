@@ -109,6 +109,7 @@ def test_the_exported_lesson_needs_no_kernel_and_no_network(run, offline_page):
         )"""
     )
     kernels = [cell for cell in run.lesson.cells if lessons.is_kernel(cell) and cell.id != "mistake"]
+    kernels += [cell for cell in run.lesson.cells if cell.cell_type == "code" and "from_triton(" in cell.source]
     assert len(cards) == len(kernels)
     for ptx, registers, results in cards:
         assert ".entry" in ptx and ".reg" in registers and re.search(r"\d", results)
