@@ -25,8 +25,8 @@ from ptxlab.launch.buffers import check_writable, on_copies, on_host, write_back
 from ptxlab.launch.dlpack import EXPORT_ERRORS, host_array
 from ptxlab.launch.plan import Launch, finish
 from ptxlab.launch.result import Run
-from ptxlab.ptx.layout import size_of
 from ptxlab.ptx.parser import parse
+from ptxlab.ptx.types import type_name
 from ptxlab.runtime import backends
 from ptxlab.runtime.compiled import CompiledKernel
 from ptxlab.runtime.kernel import as_seed
@@ -201,9 +201,9 @@ def kernel_of(
     function: Callable[..., Any],
     file: str,
     language: Literal["triton", "numba"],
-    params: Sequence[tuple[str, bool]],
+    words: Sequence[tuple[str, Any]],
 ) -> CompiledKernel:
-    """`file` is the PTX's name for the function's. `params` has each parameter's name, and whether it is an array."""
+    """`file` is the PTX's name for the function's. `words` has each parameter's name, and a value for it."""
     ptx = ptx.rstrip("\0").encode("ascii", "replace").decode()
     try:
         module = parse(ptx)
@@ -216,21 +216,22 @@ def kernel_of(
     info.source_lines = {at: line for at, line in info.source_lines.items() if line <= count}
     name_arrays(module, Declarations(), info)
 
-    def named(entry: str, guessed: list[Param]) -> list[Param]:
-        if len(guessed) != len(params):
+    def named(_: str, guessed: list[Param]) -> list[Param]:
+        if len(guessed) != len(words):
             raise BackendError(
                 f"this release of {language.title()} passes arguments in a way that ptxlab does not know"
             )
-        return [
-            replace(each, name=name, kind="array", type=None) if is_array else Param(name, "bytes", size=size)
-            for each, (name, is_array), size in zip(
-                guessed, params, map(size_of, module.functions[entry].params), strict=True
-            )
-        ]
+        return [_param(each, *word) for each, word in zip(guessed, words, strict=True)]
 
     kernel = CompiledKernel(Request(source, cuda=True), Unit(ptx, module, info, as_declared=named))
     kernel.name = kernel.info.name = function.__name__
     return kernel
+
+
+def _param(guessed: Param, name: str, value: Any) -> Param:
+    if isinstance(value, np.generic):
+        return Param(name, "scalar", type_name(value.dtype))
+    return replace(guessed, name=name, kind="array", type=None)
 
 
 def _file_key(name: str) -> str:

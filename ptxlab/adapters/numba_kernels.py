@@ -58,9 +58,8 @@ class NumbaKernel(Adapted):
         words = [word for name, value in values.items() for word in _flatten(name, value)]
         key = self._target(), tuple(map(typeof, values.values()))
         if key not in self._compiled:
-            params = [(name, not isinstance(value, bytes)) for name, value in words]
             file = self._function.__code__.co_filename
-            self._compiled[key] = kernel = kernel_of(self._compile(*key), self._function, file, "numba", params)
+            self._compiled[key] = kernel = kernel_of(self._compile(*key), self._function, file, "numba", words)
             _name_shared_arrays(kernel.info, self._function)
         launch = {"grid": shape[0], "block": shape[1], "shared": (*shape, 0, 0)[3]}
         launch["cooperative"] = "cudaCGSynchronize" in self._compiled[key].ptx or "%envreg" in self._compiled[key].ptx
@@ -104,13 +103,13 @@ def _on_host(name: str, value: Any) -> Any:
 
 
 def _flatten(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """The parameters that an argument has in the PTX: arrays, and the bytes of all else."""
+    """The parameters that an argument has in the PTX: arrays and NumPy scalars."""
     if isinstance(value, np.ndarray):
         head = {"meminfo": 0, "parent": 0, "size": value.size, "itemsize": value.itemsize}
         tail = {f"{what}[{axis}]": n for what in ("shape", "strides") for axis, n in enumerate(getattr(value, what))}
-        yield from ((f"{name}.{part}", np.int64(number).tobytes()) for part, number in head.items())
+        yield from ((f"{name}.{part}", np.int64(number)) for part, number in head.items())
         yield name, memory_of(name, value)
-        yield from ((f"{name}.{part}", np.int64(number).tobytes()) for part, number in tail.items())
+        yield from ((f"{name}.{part}", np.int64(number)) for part, number in tail.items())
     elif isinstance(value, tuple):
         for at, each in enumerate(value):
             yield from _flatten(f"{name}[{at}]", each)
@@ -118,8 +117,8 @@ def _flatten(name: str, value: Any) -> Iterator[tuple[str, Any]]:
         yield from _flatten(name, value.value)
     elif isinstance(value, complex | np.complexfloating):
         yield from _flatten(name, (value.real, value.imag))
-    elif isinstance(value, int | float | np.number | np.bool_ | np.datetime64) and np.array(value).dtype != object:
-        yield name, np.array(value).tobytes()
+    elif isinstance(value, int | float | np.generic) and (kind := np.array(value).dtype.kind) in "biufmM":
+        yield name, np.array(value).view({"b": "u1", "m": "i8", "M": "i8"}.get(kind, np.array(value).dtype))[()]
     else:
         raise ArgumentError(f"`{name}` is {describe(value)}; pass a number, a NumPy array, a CPU tensor or a tuple")
 

@@ -95,10 +95,9 @@ class TritonKernel(Adapted):
         words = [word for name in signature for word in _flatten(name, signature[name], bound[name], maps)]
         for name in ("global_scratch", "profile_scratch"):
             size = getattr(about, f"{name}_size", 0) * about.num_ctas * math.prod(grid)
-            words.append((name, np.zeros(size, np.uint8) if size else bytes(8)))
+            words.append((name, np.zeros(size, np.uint8) if size else np.uint64(0)))
         if key not in self._compiled:
-            params = [(name, not isinstance(value, bytes)) for name, value in words]
-            self._compiled[key] = compiled, _kernel(compiled.asm["ptx"], function, params)
+            self._compiled[key] = compiled, _kernel(compiled.asm["ptx"], function, words)
         if about.num_ctas > 1:
             raise BackendError("`num_ctas` above 1 launches clusters, which are not simulated")
         launch = {
@@ -176,7 +175,7 @@ def _share_misalignment(values: list[Any]) -> None:
 
 
 def _flatten(name: str, kind: Any, value: Any, maps: Iterator[dict[str, Any]]) -> Iterator[tuple[str, Any]]:
-    """The parameters that an argument has in the PTX: arrays, and the bytes of all else."""
+    """The parameters that an argument has in the PTX: arrays and NumPy scalars."""
     if isinstance(kind, tuple):
         names = [f"{name}.{each}" for each in getattr(kind, "_fields", ())] or [
             f"{name}[{at}]" for at in range(len(kind))
@@ -201,15 +200,15 @@ def _descriptor(name: str, value: Any, tensor_map: dict[str, Any] | None) -> Ite
     yield from ((f"{name}.{at}", _scalar(*each)) for at, each in enumerate(numbers))
 
 
-def _scalar(kind: str, value: Any) -> bytes:
-    return np.array(value).astype(TYPES[_SCALARS.get(kind, kind.replace("i", "s"))].dtype).tobytes()
+def _scalar(kind: str, value: Any) -> Any:
+    return np.array(value).astype(TYPES[_SCALARS.get(kind, kind.replace("i", "s"))].dtype)[()]
 
 
-def _kernel(ptx: str, function: Any, params: list[tuple[str, bool]]) -> CompiledKernel:
+def _kernel(ptx: str, function: Any, words: list[tuple[str, Any]]) -> CompiledKernel:
     # LLVM counts each line of an inline `asm` as one more of the source's, which would blame a load on a later line.
     ptx = re.sub(r"(?s)// begin inline asm.*?// end inline asm", lambda asm: re.sub(r"\s*\.loc\s.*", "", asm[0]), ptx)
     file = re.search(r'\.file\s+1\s+"(.*)"', ptx)  # Triton's cache may have it from a twin in another file
-    return kernel_of(ptx, function.fn, file[1] if file else "", "triton", params)
+    return kernel_of(ptx, function.fn, file[1] if file else "", "triton", words)
 
 
 def _compile(function: Any, signature: Any, constants: Any, attributes: Any, target: Any, options: Any) -> Any:

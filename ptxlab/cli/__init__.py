@@ -20,6 +20,7 @@ from ptxlab.launch.plan import finish
 from ptxlab.programs.sources import HOST_SUFFIXES
 from ptxlab.runtime.compiled import CompiledKernel
 from ptxlab.runtime.kernel import is_cuda_file, read_source
+from ptxlab.toolchain.flags import with_host_options_joined
 from ptxlab.trials import whole
 from ptxlab.trials.options import Options, add_compile_flags, add_run_flags, explain_unknown, options_from
 from ptxlab.trials.trial import Trial, compile_cell
@@ -55,7 +56,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _main(argv: Sequence[str] | None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     end = words.index("--") if "--" in words and _passes_words_on(words) else len(words)
-    arguments, unknown = _parser().parse_known_args(words[:end], argparse.Namespace(passed_on=words[end + 1 :]))
+    own = with_host_options_joined(words[:end])
+    arguments, unknown = _parser().parse_known_args(own, argparse.Namespace(passed_on=words[end + 1 :]))
     if arguments.command is _run:  # nvcc takes files and options in any order, and argparse does not
         arguments.more = [Path(word) for word in unknown if word.lower().endswith(_SOURCES) and word[0] != "-"]
         unknown = [word for word in unknown if Path(word) not in arguments.more]
@@ -116,29 +118,29 @@ _HELP = {
 }
 
 
-def _compile(arguments: argparse.Namespace) -> tuple[CompiledKernel, Options]:
+def _compile(arguments: argparse.Namespace, source: bytes) -> tuple[CompiledKernel, Options]:
     options = options_from(arguments)
     options = replace(options, cuda=options.cuda or is_cuda_file(arguments.file))
-    kernel = compile_cell(read_source(arguments.file), options, {}, arguments.file.parent)
+    kernel = compile_cell(source, options, {}, arguments.file.parent)
     for warning in kernel.info.warnings:
         print(f"{arguments.file}: {warning.render(kernel.info.source)}", file=sys.stderr)
     return kernel, options
 
 
 def _build(arguments: argparse.Namespace) -> int:
-    kernel, _ = _compile(arguments)
+    kernel, _ = _compile(arguments, read_source(arguments.file))
     print(kernel.ptx, end="" if kernel.ptx.endswith("\n") else "\n")
     return SUCCESS
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    options = options_from(arguments)
-    if files := whole.files_of([arguments.file, *arguments.more], options, bool(arguments.passed_on)):
+    options, sources = options_from(arguments), {path: read_source(path) for path in (arguments.file, *arguments.more)}
+    if files := whole.files_of(sources, options, bool(arguments.passed_on)):
         from ptxlab.cli import program
 
         status = program.run(whole.program(files, options), arguments.passed_on)
         return SUCCESS if options.allow_errors else status
-    kernel, options = _compile(arguments)
+    kernel, options = _compile(arguments, sources[arguments.file])
     if not options.run:
         print(f"{kernel.name} compiles; not run")
         return SUCCESS

@@ -19,6 +19,7 @@ import ptxlab
 from ptxlab import gpu
 from ptxlab.gpu.faults import describe_size, newest_ptx
 from ptxlab.launch.plan import finish
+from ptxlab.programs import building
 from ptxlab.toolchain import tools
 from ptxlab.trials.options import parse_flags
 from ptxlab.trials.trial import Trial, compile_cell
@@ -150,6 +151,8 @@ def _toolchain_rows() -> Iterator[Row]:
     ]
     for topic, tool, needed, check in checks:
         yield _tool_row(topic, str(tool), check) if tool else Row(ABSENT, topic, tools.missing(needed))
+    lacking = building.unavailable() or (not shutil.which("g++") and "this needs a C++ compiler, such as g++")
+    yield Row(ABSENT, "programs", lacking) if lacking else Row(OK, "programs", "nvcc and g++ are here")
 
 
 def _tool_row(topic: str, tool: str, check: Callable[[], object]) -> Row:

@@ -36,6 +36,11 @@ _LIBRARIES = {
     "nvrtc": "NVRTC",
 }
 _LIBRARY = "|".join(_LIBRARIES)
+# The wheels lack this header, which many programs include.
+_PROFILER_API = """#include <driver_types.h>
+extern "C" cudaError_t cudaProfilerStart();
+extern "C" cudaError_t cudaProfilerStop();
+"""
 # Return addresses are then those of the file, and each call has a frame. addr2line misreads DWARF 5's file names.
 _HOST_OPTIONS = "-Xcompiler=-fno-pie,-no-pie,-fno-optimize-sibling-calls,-gdwarf-4,-g1"
 
@@ -103,11 +108,21 @@ def unavailable() -> str | None:
 
 
 def build(files: Sequence[SourceFile], arch: str, flags: CudaFlags, for_simulator: bool) -> Steps[Executable]:
-    # On a GPU a program may use cuBLAS and the like, which only an installed toolkit has.
-    wants_toolkit = not for_simulator and any(re.match(_LIBRARY, name) for name in flags.libraries)
-    nvcc = os.path.abspath(tools.find_program("nvcc", not wants_toolkit) or str(tools.find_program("nvcc")))
+    nvcc, installed = str(tools.find_program("nvcc")), tools.find_program("nvcc", in_wheels=False)
+    try:
+        return (yield from _build(os.path.abspath(nvcc), files, arch, flags, for_simulator))
+    except BuildError as error:  # the wheel's nvcc lacks the libraries of a whole toolkit, and their headers
+        if installed in (None, nvcc) or not re.search(rf"(?:{_LIBRARY})\w*\.h|cannot find -l", error.message):
+            raise
+    return (yield from _build(os.path.abspath(str(installed)), files, arch, flags, for_simulator))
+
+
+def _build(
+    nvcc: str, files: Sequence[SourceFile], arch: str, flags: CudaFlags, for_simulator: bool
+) -> Steps[Executable]:
     built = Executable(files, tools.check_arch(arch), tempfile.TemporaryDirectory(prefix="ptxlab-"))
     try:
+        Path(built.home.name, "cuda_profiler_api.h").write_text(_PROFILER_API)
         for file in files:
             yield from _compile(nvcc, built, file, flags, for_simulator)
         yield from _link(nvcc, built, flags, for_simulator)
@@ -127,7 +142,7 @@ def _compile(nvcc: str, built: Executable, file: SourceFile, flags: CudaFlags, f
     folders = [*([file.folder.resolve()] if file.folder else []), *flags.folders, Path.cwd()]
     words = [f"-I{cuda.for_a_shell(each, folder / f'include{number}')}" for number, each in enumerate(folders)]
     words += [f"-arch={built.arch}", *(cuda.with_dialect(flags.words) if file.suffix != ".c" else ())]
-    words += flags.host_words
+    words += [*flags.host_words, "-isystem", ".."]
     kept = ["--keep", "-Xptxas=-v", *(["-lineinfo"] * ("-G" not in words))] if is_cuda and for_simulator else []
     jobs = [([nvcc, *words, _HOST_OPTIONS, *kept, "-c", name, "-o", "unit.o"], folder)]
     # An unoptimised build tells names and types. It is slow, so a file with only a library's kernels goes without.

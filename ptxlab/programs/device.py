@@ -90,7 +90,12 @@ class Device:
 
     def note(self, finding: ProgramFinding) -> bool:
         """Keeps one finding of a kind for each line, and says whether this one is new."""
-        key = finding.finding.kind, finding.finding.severity, finding.file, finding.finding.line
+        key = (
+            finding.finding.kind,
+            finding.finding.severity,
+            finding.file,
+            finding.finding.line or -(finding.finding.ptx_line or 0),
+        )
         if is_new := key not in self._reported:
             self._reported.add(key)
             self.report.findings.append(finding)

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ptxlab import gpu
-from ptxlab.base.errors import Error, Finding
+from ptxlab.base.errors import BackendError, Error, Finding
 from ptxlab.launch.plan import Steps
 from ptxlab.programs import calls
 from ptxlab.programs.building import Executable, build
@@ -96,7 +96,10 @@ class _Run:
         if captures:
             options |= {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
         if self._built.abi is not None:
-            wire = Wire()
+            try:
+                wire = Wire()
+            except OSError as error:
+                raise BackendError(f"cannot map the 8 GiB of address space that a program shares: {error}") from None
             stack.callback(wire.close)
             self._device = Device(self._built, wire, self._settings, self._report)
             stack.callback(self._device.places.close)

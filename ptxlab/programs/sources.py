@@ -12,8 +12,8 @@ from ptxlab.toolchain.flags import CudaFlags
 
 HOST_SUFFIXES = (".cpp", ".cc", ".cxx", ".c")
 
-_NOT_CODE = re.compile(r"""//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n]){1,4}'""", re.DOTALL)
-_MAIN = re.compile(r"(?:\b(?:int|int32_t|auto|signed)\s+|^)main\s*\([^;{}]*\)[^;{}()]*\{", re.MULTILINE)
+_NOT_CODE = re.compile(r"""//[^\n]*|/\*.*?(?:\*/|\Z)|"(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n]){1,4}'""", re.DOTALL)
+_MAIN = re.compile(r"(?:\b(?:int|int32_t|auto|signed)\s+|^)main\s*\([^;{}]{0,400}\)[^;{}()]{0,400}\{", re.MULTILINE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,9 @@ def has_main(text: str, arch: str | None, flags: CudaFlags) -> bool:
     if (main := _MAIN.search(code)) is None:
         return False
     before = code[: main.start()]
-    is_conditional = len(re.findall(r"(?m)^\s*#\s*if", before)) > len(re.findall(r"(?m)^\s*#\s*endif", before))
+    is_conditional = len(re.findall(r"(?m)^[ \t]*#[ \t]*if", before)) > len(
+        re.findall(r"(?m)^[ \t]*#[ \t]*endif", before)
+    )
     try:
         return not (is_conditional and toolchain.is_device_code(text, arch, flags))
     except Error:

@@ -34,6 +34,7 @@ _OPTIONS: dict[tuple[str, ...], tuple[str | tuple[str, ...] | None, str]] = {
     ("-l", "--library"): ("NAME", "link a program with a library"),
     ("-L", "--library-path"): ("DIR", "look for libraries there too"),
     ("-Xcompiler", "--compiler-options"): ("OPTIONS", "options for a program's host code, as in -Xcompiler=-fopenmp"),
+    ("--default-stream", "-default-stream"): (("legacy", "per-thread"), "what stream 0 is in a program"),
     **{(level,): (None, argparse.SUPPRESS) for level in _LEVELS},
     _NO_EFFECT: (None, argparse.SUPPRESS),
 }
@@ -70,11 +71,22 @@ def add_cuda_flags(parser: argparse.ArgumentParser) -> None:
         group.add_argument(*spellings, action=_Collect, dest="cuda_options", default=(), help=meaning, **takes)
 
 
+def with_host_options_joined(words: Iterable[str]) -> list[str]:
+    """argparse would take the value of `-Xcompiler -fopenmp` for a flag."""
+    joined: list[str] = []
+    for word in words:
+        if joined and joined[-1] in ("-Xcompiler", "--compiler-options"):
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined
+
+
 def read_options(options: Sequence[str]) -> CudaFlags:
     parser = _OptionParser(add_help=False, allow_abbrev=False)
     add_cuda_flags(parser)
     parser.add_argument("-arch", "--gpu-architecture")
-    given, unknown = parser.parse_known_args(options)
+    given, unknown = parser.parse_known_args(with_host_options_joined(options))
     if unknown:
         known = [spellings[0] for spellings, (_, meaning) in _OPTIONS.items() if meaning != argparse.SUPPRESS]
         hint = did_you_mean(unknown[0].partition("=")[0], known) or f"; it takes {' '.join(known)}"
@@ -91,8 +103,8 @@ def read_options(options: Sequence[str]) -> CudaFlags:
             flags.host_words += [
                 f"{option}={_plain(option, part, _HOST_OPTION, '-Xcompiler=-fopenmp')}" for part in parts
             ]
-        elif option in _LEVELS:
-            flags.host_words.append(option)
+        elif option in (*_LEVELS, "--default-stream"):
+            flags.host_words.append(word)
         elif option in ("-D", "-U", "-include"):
             flags.preamble.append(_directive(option, value))
         elif option not in _NO_EFFECT:

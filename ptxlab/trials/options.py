@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from ptxlab.base.errors import ArgumentError, did_you_mean
 from ptxlab.runtime.backends import BACKENDS
-from ptxlab.toolchain.flags import add_cuda_flags
+from ptxlab.toolchain.flags import add_cuda_flags, with_host_options_joined
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def parse_flags(line: str) -> Options:
         raise ArgumentError(f"the flags have a quote that is never closed: {line.strip()}") from None
     end = words.index("--") if "--" in words else len(words)
     passed_on = argparse.Namespace(arguments=tuple(words[end + 1 :]))
-    namespace, unknown = _parser().parse_known_args(_rejoined(words[:end]), passed_on)
+    namespace, unknown = _parser().parse_known_args(with_host_options_joined(_rejoined(words[:end])), passed_on)
     if unknown:
         raise ArgumentError(explain_unknown(unknown, _parser()))
     return options_from(namespace)

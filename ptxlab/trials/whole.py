@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,7 @@ from ptxlab.base.errors import ArgumentError, BackendError
 from ptxlab.base.source import clean
 from ptxlab.frontend import Request, in_cell
 from ptxlab.programs.sources import HOST_SUFFIXES, SourceFile, has_main
-from ptxlab.runtime.kernel import is_cuda_file, read_source
+from ptxlab.runtime.kernel import is_cuda_file
 from ptxlab.toolchain.flags import read_options
 from ptxlab.trials.options import Options
 
@@ -44,8 +44,9 @@ def of_cell(cell: str, options: Options, lines_above: int) -> Program | None:
     return None
 
 
-def files_of(paths: Sequence[Path], options: Options, has_arguments: bool) -> list[SourceFile]:
+def files_of(sources: Mapping[Path, bytes], options: Options, has_arguments: bool) -> list[SourceFile]:
     """A program's files, or nothing if the command is about one kernel."""
+    paths = list(sources)
     is_sure, flag = len(paths) > 1 or has_arguments, _flag_of_one_launch(options)
     if is_sure and flag:
         raise ArgumentError(f"`{flag}` is for one kernel of one file, and more files or `--` are for a whole program")
@@ -55,7 +56,7 @@ def files_of(paths: Sequence[Path], options: Options, has_arguments: bool) -> li
     files = []
     for path in paths:
         suffix = path.suffix.lower() if path.suffix.lower() in HOST_SUFFIXES and not options.cuda else ".cu"
-        files.append(SourceFile(str(path), clean(read_source(path)), suffix, path.expanduser().parent))
+        files.append(SourceFile(str(path), clean(sources[path]), suffix, path.expanduser().parent))
     return files if is_sure or _has_main(files[0], options) else []
 
 

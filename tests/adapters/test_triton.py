@@ -109,7 +109,7 @@ def test_a_missing_mask_names_its_line_and_argument():
     assert stop.value.findings[0].line == line_of("# unmasked") and not y.any()
     debugger = kernel.debug()
     debugger.run_to(line_of("# unmasked"))
-    assert debugger.line == line_of("# unmasked")
+    assert debugger.line == line_of("# unmasked") and debugger["n"][0] == 300
 
 
 def test_a_race_between_programs_is_a_warning_at_the_call():

@@ -20,7 +20,7 @@ COMMAND = [sys.executable, "-m", "ptxlab", "run", "lifetime.cu", "-D", "ANSWER=2
 
 @pytest.fixture(scope="module")
 def cases():
-    return Cases("lifetime.cu", "other.cpp", flags="-DANSWER=21")
+    return Cases("lifetime.cu", "other.cpp", flags="-DANSWER=21 -O2 -Xcompiler -fopenmp --default-stream per-thread")
 
 
 def start(*words, environment=os.environ):
@@ -52,7 +52,7 @@ def test_a_finding_names_its_file_and_makes_the_status_one(cases):
     report = cases.run("talks", "a", "again")
     (finding,) = report.findings
     assert (
-        f"{FOLDER}/other.cpp: line 6: error (use-after-free): `cudaFree` frees `d` (4 bytes from line 17 of "
+        f"{FOLDER}/other.cpp: line 6: error (use-after-free): `cudaFree` frees `d` (4 bytes from line 18 of "
         in finding.render()
     )
     assert finding.render().endswith("\n  6 |     cudaFree(d);")
@@ -79,6 +79,11 @@ def test_stopping_ends_it(cases, case):
     steps.close()
     assert_gone(report.output)
     assert report.ending == "stopped"
+
+
+def test_host_threads_have_default_streams_of_their_own(cases):
+    report = cases.run("has_a_stream_for_each_thread")
+    assert [each.finding.kind for each in report.findings] == ["stream-race"] and report.launch_count == 2
 
 
 def test_a_child_does_not_outlive_the_program(cases):

@@ -18,7 +18,8 @@ def cases_of(name):
 class Cases:
     def __init__(self, *names, flags=""):
         options = parse_flags(f"--backend sim {flags}")
-        self.program = whole.program(whole.files_of([FOLDER / name for name in names], options, True), options, True)
+        sources = {FOLDER / name: (FOLDER / name).read_bytes() for name in names}
+        self.program = whole.program(whole.files_of(sources, options, True), options, True)
         self.lines = self.program.files[0].text.split("\n")
 
     def run(self, *arguments):

@@ -1,4 +1,5 @@
 // With `other.cpp`: a program of two files, and the ways in which a program can end or fail to.
+#include <cuda_profiler_api.h>
 #include <unistd.h>
 
 #include "cases.h"
@@ -38,6 +39,13 @@ CASE(leaves_a_child) {
     int child = fork();
     if (child) printf("%d\n", child), exit(0);
     for (;;) pause();
+}
+CASE(has_a_stream_for_each_thread) {
+    int *d;
+    cudaProfilerStart(), cudaMalloc(&d, 4);
+#pragma omp parallel num_threads(2)
+    answer<<<1, 1>>>(d);
+    cudaFree(d);
 }
 CASE(floods) {
     for (int i = 0; i < 300000; i++) puts("0123456789");
