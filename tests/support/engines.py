@@ -37,6 +37,7 @@ def all_that_shows(launch, check):
         "printed": outcome.stdout,
         "buffers": [each.tobytes() for each in outcome.buffers],
         "written": {number: each.tobytes() for number, each in outcome.written.items()},
+        "touched": {(n, kind): x.tobytes() for n, kinds in outcome.touched.items() for kind, x in kinds.items()},
     }
 
 
@@ -164,7 +165,7 @@ def random_launch(seed):
     y, x = rng.integers(-50, 1000, (2, n), np.int32)
     arrays = y.copy(), x.copy(), np.zeros(n, np.uint8), np.zeros(4, np.float32), np.zeros(10, np.int32)
     launch = ptxlab.compile(generator.source())._plan(*arrays, grid=generator.grid, block=generator.block)
-    launch.buffers[0].track_writes = True
+    launch.buffers[0].track_writes = launch.buffers[seed % len(arrays)].track_touches = True
     return launch
 
 

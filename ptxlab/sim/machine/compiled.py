@@ -36,7 +36,7 @@ def mode_for(observers: Sequence[Observer]) -> Mode | None:
 
 
 def metered(tier: Tier, machine: Machine, slices: Iterator[None]) -> Iterator[None]:
-    """A machine's `slices`, whose time goes toward compiling. A launch that ends in its first is never worth it."""
+    """A machine's `slices`, whose time goes toward compiling."""
     counted, timeout = machine.seconds, machine.layout.launch.timeout or math.inf
     for _ in slices:
         done = machine.progress
@@ -49,6 +49,7 @@ def metered(tier: Tier, machine: Machine, slices: Iterator[None]) -> Iterator[No
             yield
             start = perf_counter()
         counted = machine.seconds
+    tier.note_end(machine.seconds - counted)
 
 
 class Trial:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ptxlab.sim.native.context import Site, Status
+from ptxlab.sim.native.coverage import is_covered
 from ptxlab.sim.native.plan import Plan
 from ptxlab.sim.native.steps import Kind, Step
 from ptxlab.sim.state.memory import Memory
@@ -39,7 +40,7 @@ class Bindings:
         region = self._memory.spaces[space].nearest(address - window)
         if region is None or address % length or not 0 <= address - window - region.address <= region.size - length:
             return Status.FAULT
-        if region in self._memory.heap.usable or len(region.data) > _LARGEST_REGION or not _allows(region, step):
+        if region in self._memory.heap.usable or region.address % length or not _allows(region, step):
             return Status.DOUBT
         if step.kind is not Kind.LOAD and region.borrowed:
             region.own()
@@ -100,4 +101,4 @@ class Bindings:
 
 def _allows(region: Region, step: Step) -> bool:
     spaces = {Kind.LOAD: ("const", "param", "local"), Kind.STORE: ("local",), Kind.ATOMIC: ()}[step.kind]
-    return region.space in ("global", "shared", *spaces)
+    return region.space in ("global", "shared", *spaces) and len(region.data) <= _LARGEST_REGION and is_covered(region)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import fields
+from dataclasses import MISSING, fields
 
+from ptxlab.launch.plan import Buffer, Launch
 from ptxlab.ptx.effects import Action
 from ptxlab.sim.code.ops import Op
 from ptxlab.sim.state.layout import Layout
+from ptxlab.sim.state.regions import Region
 
 _MOST_INSTRUCTIONS = 20_000
 _OPCODES = {
@@ -31,14 +33,27 @@ _OPCODES = {
 }
 _UNKNOWN_WORDS = ("cluster", "async", "bulk", "mbarrier")
 _DIRECTIVES = {"maxntid", "reqntid", "minnctapersm", "maxnctapersm", "maxnreg", "noreturn", "pragma"}
-_LAUNCH_FIELDS = {"ptx", "module", "info", "grid", "block", "shared", "arguments", "buffers", "timeout", "variables"}
-_LAUNCH_FIELDS |= {"cooperative", "chip", "note", "bytes_moved"}
+_FIELDS = {
+    Launch: """ptx module info grid block shared arguments buffers timeout variables cooperative chip note bytes_moved
+        others explain heap""",
+    Buffer: "data track_writes address written track_touches",
+    Region: "space size views data stride address borrowed written declared starts_unset touched _typed",
+}
+
+
+def is_covered(record: Launch | Buffer | Region) -> bool:
+    """Whether each field that is not listed here has its default."""
+    known = next(names.split() for kind, names in _FIELDS.items() if isinstance(record, kind))
+    for field in (each for each in fields(record) if each.name not in known):
+        value = getattr(record, field.name)
+        default = field.default if field.default_factory is MISSING else field.default_factory()
+        if type(value) is not type(default) or value != default:
+            return False
+    return True
 
 
 def covers_launch(layout: Layout) -> bool:
-    launch = layout.launch
-    others = (each for each in fields(launch) if each.name not in _LAUNCH_FIELDS)
-    is_plain = all(getattr(launch, each.name) == each.default or not getattr(launch, each.name) for each in others)
+    is_plain = is_covered(layout.launch) and all(map(is_covered, layout.launch.buffers))
     return is_plain and layout.schedule is None and sys.maxsize > 2**32 and sys.byteorder == "little"
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import hashlib
+import re
 import threading
 from collections.abc import Callable
 from functools import cache, lru_cache
@@ -13,6 +14,10 @@ import llvmlite.binding as llvm
 from ptxlab.sim.native.assembly import Function
 
 _MODULES_KEPT = 64
+# AVX-512's `vpternlog` with a mask and an operand in memory. LLVM 22.1 and earlier can give that the wrong truth table
+# (llvm-project #157929), though not with optimisation off.
+_MAP_3, _HAS_MASK = (re.escape(bytes(x for x in range(256) if x & 7 in low)) for low in ({3}, range(1, 8)))
+_MASKED_TERNARY_LOGIC = re.compile(rb"\x62[" + _MAP_3 + b"].[" + _HAS_MASK + rb"]\x25[\x00-\xbf]", re.DOTALL)
 _lock = threading.RLock()
 
 
@@ -20,19 +25,27 @@ class Module:
     """Its functions can be called for as long as it is held."""
 
     def __init__(self, text: str) -> None:
+        self._context = llvm.create_context()  # the global one would keep every constant ever made
         with _lock:
-            machine = _target().create_target_machine(*host(), opt=1, jit=True)
-            self._context = llvm.create_context()  # which would otherwise keep every constant ever made
-            module = llvm.parse_assembly(text, self._context)
-            module.triple, module.data_layout = machine.triple, str(machine.target_data)
-            module.verify()
-            passes = llvm.create_new_module_pass_manager()
-            passes.add_sroa_pass()
-            passes.add_simplify_cfg_pass()
-            passes.add_instruction_combine_pass()
-            passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
-            self._engine = llvm.create_mcjit_compiler(module, machine)
-            self._engine.finalize_object()
+            if _MASKED_TERNARY_LOGIC.search(self._compile(text, effort=1)):
+                self._engine.close()
+                self._compile(text, effort=0)
+
+    def _compile(self, text: str, effort: int) -> bytes:
+        machine = _target().create_target_machine(*host(), opt=effort, jit=True)
+        module = llvm.parse_assembly(text, self._context)
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_instruction_combine_pass()
+        passes.run(module, llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options()))
+        objects: list[bytes] = []
+        self._engine = llvm.create_mcjit_compiler(module, machine)
+        self._engine.set_object_cache(notify_func=lambda _, code: objects.append(code))
+        self._engine.finalize_object()
+        return objects.pop()
 
     def address(self, name: str) -> int:
         return int(self._engine.get_function_address(name))

@@ -27,6 +27,7 @@ tally: Counter[str] = Counter()  # of what compiled code has done in this proces
 _FIRST_COMPILE_SECONDS = 0.4  # importing llvmlite, and compiling what all kernels share
 _COMPILE_SECONDS, _SECONDS_PER_INSTRUCTION = 0.03, 0.0015
 _LEAST_SECONDS = 0.03  # a launch's first slices say little about the rest
+_SMALL_LAUNCH_SECONDS = 0.003  # however often it is made, nobody waits for it
 _WAIT_SECONDS = 0.01
 
 
@@ -98,6 +99,7 @@ class Tier(Shared):
 
     def prepare(self) -> Steps[None]:
         """If compiled code is asked for, waits for it. That time does not count against the launch."""
+        self.note_work(0, 0)
         job = self._start() if self.is_forced else None
         while job and futures.wait([job.future], _WAIT_SECONDS).not_done:
             yield None
@@ -110,6 +112,10 @@ class Tier(Shared):
         cost += 0 if _compiler.cache_info().currsize else _FIRST_COMPILE_SECONDS
         if history.seconds + remaining > cost and history.seconds > _LEAST_SECONDS:
             self._start()
+
+    def note_end(self, seconds: float) -> None:
+        """The NumPy engine has finished after `seconds` more. That counts when the kernel is next launched."""
+        self._history.seconds += seconds if seconds > _SMALL_LAUNCH_SECONDS else 0
 
     def waits(self) -> bool:
         """Waits a moment if the compiler is in Python, where two threads would only take turns, and slowly."""

@@ -108,6 +108,20 @@ JOIN:
     assert done["launches"] == is_clean and bool(shown["findings"]) == (check and not is_clean)
 
 
+@pytest.mark.parametrize("filled", [N, N - 1])
+def test_global_memory_that_a_program_has_not_filled(filled):
+    launch = launch_of("y[g] = x[g]; y[g] += 1")
+    launch.buffers[0].written, launch.buffers[1].written = np.zeros(4 * N, bool), np.arange(4 * N) < 4 * filled
+    shown, done = under_both(launch, True)
+    assert (len(shown["findings"]), done["launches"]) == ((0, 1) if filled == N else (1, 0))
+
+
+def test_a_selected_copysign():
+    """LLVM gets this one wrong for AVX-512."""
+    body = "a, b = f32(x[g] - 200), f32(x[g]) * 0.375; sync(); y[g] = s32(selp.f32(b, copysign.f32(a, b), b > 99.0))"
+    assert under_both(launch_of(body), False)[1]["launches"] == 1
+
+
 def test_a_race_of_a_later_warp_comes_before_a_fault():
     shown, _ = under_both(launch_of("y[g] = 1; sync(); v = y[g - 64 * (g // 511)]; y[g] = x[g - 1] + v"), True)
     assert [each.kind for each in shown["error"]] == ["out-of-bounds", "race"]

@@ -10,7 +10,7 @@ import pytest
 
 import ptxlab
 from ptxlab import sim
-from ptxlab.launch.plan import Launch, finish
+from ptxlab.launch.plan import Buffer, Launch, finish
 from ptxlab.sim.native import jit, tier
 from ptxlab.sim.native.tier import tally
 from ptxlab.sim.state.events import Observer
@@ -93,6 +93,8 @@ def test_what_is_unknown_stays_with_numpy():
     launch = loop_launch(3)
     assert trials(launch) == trials(Novel(**vars(launch))) == 1
     assert trials(Novel(**vars(launch), feature=2)) == trials(launch, Observer()) == trials(launch, schedule=1) == 0
+    novel_buffer = dataclasses.make_dataclass("Novel", [("feature", object, None)], bases=(Buffer,))
+    assert trials(dataclasses.replace(launch, buffers=[novel_buffer(launch.buffers[0].data, feature=np.ones(3))])) == 0
     assert trials(ptxlab.compile("def k():\n    cp.async.wait_all()", arch="sm_80")._plan()) == 0
 
 
@@ -132,4 +134,4 @@ def k(y: s32[768]):
     y = np.arange(768, dtype=np.int32)
     before = tally["instructions in turns"]
     assert debugged("compiled", source, y) == debugged("numpy", source, y)
-    assert tally["instructions in turns"] - before > 1000
+    assert tally["instructions in turns"] - before > 400
