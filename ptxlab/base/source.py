@@ -11,6 +11,8 @@ _PLAIN = str.maketrans(_WIDE_SPACES, " " * len(_WIDE_SPACES), _INVISIBLE)
 
 def clean(text: str | bytes) -> str:
     """`text` with `\\n` line ends, ordinary spaces and no invisible marks. Every line keeps its number."""
+    if not text:  # for which the decoder logs a warning
+        return ""
     if isinstance(text, bytes):
         from bs4 import UnicodeDammit  # slow to import, and a cell is text already
 
