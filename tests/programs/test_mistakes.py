@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from ptxlab.sim.native.tier import tally
 from tests.support.engines import engine
 from tests.support.programs import Cases, cases_of
 
@@ -36,8 +37,10 @@ def test_a_mistake_is_found_at_its_line(cases, case):
     "case", ["a_kernel_that_reads_what_nothing_wrote", "two_streams_on_one_buffer", "a_host_that_does_not_wait"]
 )
 def test_the_compiled_engine_hides_none(cases, case):
+    trials = tally["trials"]
     with engine("compiled"):
         assert_finds_what_is_marked(cases, case)
+    assert tally["trials"] > trials
 
 
 def test_a_crash_keeps_its_output_and_its_status(cases):
