@@ -121,7 +121,7 @@ class Trial:
     def _slice(self, runner: Runner, until: int, pause_at: float) -> Status:
         while True:
             status = runner.advance(until, pause_at)
-            if not ((status is Status.DONE and runner.next_batch()) or (status is Status.UNEVEN and runner.park())):
+            if status is not Status.DONE or not runner.next_batch():
                 return status
             if perf_counter() >= pause_at:
                 return Status.PAUSED

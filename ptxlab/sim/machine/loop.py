@@ -14,10 +14,10 @@ from ptxlab.sim.lanes import are_whole_warps, member_bits
 from ptxlab.sim.state.events import Restart
 from ptxlab.sim.state.group import Group, Guarded
 from ptxlab.sim.state.machine import State
+from ptxlab.sim.state.scheduler import FRUITLESS_WAKES
 
 SLICE_SECONDS = 0.01
 _STRIDE = 16  # instructions between looks at the clock, and at whether the launch is stuck
-_FRUITLESS_WAKES = 256
 _PLACES_TOLD = 6
 
 
@@ -59,7 +59,7 @@ class Machine(State):
                     group.op = op.next
                 self.completed = time
                 if not time % _STRIDE:
-                    if self.scheduler.fruitless_wakes > _FRUITLESS_WAKES:
+                    if self.scheduler.fruitless_wakes > FRUITLESS_WAKES:
                         self._widen()
                     if perf_counter() >= pause_at:
                         break

@@ -31,6 +31,7 @@ class Code:
         for (segment, name), row in zip(shared.items(), self.rows, strict=True):
             row[Row.FUNCTION] = jit.address_of(name) if name else self._module.address(f"segment{segment.number}")
             row[Row.LENGTH], row[Row.WEIGHT] = segment.length, segment.weight
+            row[Row.ROOM] = max(segment.length, mode.keeps_registers)  # a debugger's moment is before hidden steps
             row[Row.RESUME] = min([segment.number + 1, *(each.number for each in segment.successors)])
             row[Row.ONWARD] = segment.onward.number if segment.onward else 0
             row[Row.IS_BARRIER] = segment.kind in (Kind.BARRIER, Kind.WARP_BARRIER)

@@ -30,6 +30,7 @@ class Status(_Numbered):
     CALLBACK = auto()
     FOREIGN = auto()
     UNEVEN = auto()  # only part of a block is at a barrier
+    RESTS = auto()  # the same lanes have gone round a loop so often that the scheduler lets the others run
     FAULT = auto()  # the NumPy engine should stop the launch in this segment
     DOUBT = auto()  # only the NumPy engine can say what happens
 
@@ -71,6 +72,7 @@ class Row(_Numbered):
 
     FUNCTION = auto()
     LENGTH = auto()
+    ROOM = auto()  # that it needs before `UNTIL`
     WEIGHT = auto()
     RESUME = auto()  # the lowest segment that may be ready after it
     ONWARD = auto()

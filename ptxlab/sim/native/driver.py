@@ -72,9 +72,7 @@ def _write_run(name: str, declared: set[str]) -> Function:
             row, before = row_of(f, segment), f.new(f"load i64, ptr {time}")
             after = f.new(f"add i64 {before}, {fact(f, row, Row.LENGTH)}")
             f.do(f"store i64 {segment}, ptr {current}")
-            is_over = f.new(
-                f"or i1 {f.new(f'icmp sgt i64 {after}, {until}')}, {f.new(f'icmp eq i64 {before}, {until}')}"
-            )
+            is_over = f.new(f"icmp sgt i64 {fact(f, row, Row.ROOM)}, {f.new(f'sub i64 {until}, {before}')}")
             f.give_if(is_over, f"i32 {int(Status.AT_LIMIT)}")
             work = f.new(f"mul i64 {fact(f, row, Row.WEIGHT)}, {warps}")
             _run_segment(f, row, warps, work)

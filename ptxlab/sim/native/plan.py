@@ -56,6 +56,12 @@ class Segment:
         return sum(not step.op.hidden for step in self.steps)
 
     @property
+    def signals(self) -> bool:
+        """Whether it ends with a write that may wake lanes which rest."""
+        does = self.steps[-1].op.effects
+        return does.writes_memory and does.order is not None
+
+    @property
     def successors(self) -> list[Segment]:
         return [each for each in (self.onward, self.target) if each]
 
@@ -100,6 +106,7 @@ class Plan:
         self.tracked = self._tracked()
         found = (node.value for step in self.steps for node in step.nodes() if node.operation == "input")
         self.inputs: list[Input] = [each for each in dict.fromkeys(found) if each.kind not in ("register", "given")]
+        self.ends_waits = np.array([each.signals or each.kind in (Kind.EXIT, Kind.BARRIER) for each in self.segments])
         self.has_barriers = any(step.kind in (Kind.BARRIER, Kind.WARP_BARRIER) for step in self.steps)
         # The NumPy engine may act on history that compiled code does not keep: of unset registers, loops and signals.
         everywhere = [each for op in program.ops() for each in (op, op.next, *op.targets)]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from time import perf_counter
 
 import numpy as np
@@ -14,10 +13,12 @@ from ptxlab.sim.native.code import Code
 from ptxlab.sim.native.context import Field, Row, Status
 from ptxlab.sim.native.cores import Helpers
 from ptxlab.sim.native.frames import Frames, flags_of, masks_of
+from ptxlab.sim.native.places import Places
 from ptxlab.sim.native.plan import Segment, set_flag
 from ptxlab.sim.native.steps import BY_BLOCK, Kind, Step
 from ptxlab.sim.state.group import Group
 from ptxlab.sim.state.machine import State
+from ptxlab.sim.state.scheduler import FRUITLESS_WAKES
 from ptxlab.sim.state.special import SPECIAL, coordinate
 
 _FUEL = 1 << 22  # some milliseconds
@@ -38,24 +39,23 @@ class Runner:
         warps = min(layout.batch_blocks, layout.grid_size) * self._block_warps
         self._frames = Frames(plan, warps)
         self._bindings = Bindings(plan, state.memory, written_arrays)
+        self._binding_counts: dict[int, tuple[int, int]] = {}  # by site: a time, and how often it was bound then
         self._rows = code.rows.copy()
-        self._ready = np.zeros(len(plan.segments), np.uint8)
-        self._all_pending = np.zeros(len(plan.segments) * warps, np.uint32)
+        self._places = Places(plan, warps, self._block_warps)
         self._warp_tables = np.zeros((len(_BY_WARP), warps), np.uint32)
         self._by_warp = dict(zip(_BY_WARP, self._warp_tables, strict=True))
         self._blocks = np.arange(warps, dtype=np.uint32) // self._block_warps
         self._inputs = np.zeros(len(plan.inputs) + 1, np.uint64)
         self._tables: dict[str, np.ndarray] = {}  # of special registers
         self._recomputed: dict[str, np.ndarray] = {}
-        self._parked: dict[Segment, np.ndarray] = {}  # the lanes that wait at each barrier for others to leave
         self._context = context = np.zeros(len(Field), np.int64)
         self._address = context.ctypes.data
         tables: dict[Field, np.ndarray] = {
             Field.SEGMENTS: self._rows,
-            Field.READY: self._ready,
+            Field.READY: self._places.ready,
             Field.INPUTS: self._inputs,
         }
-        tables |= {Field.SITES: self._bindings.table, Field.PENDING: self._all_pending, Field.BLOCKS: self._blocks}
+        tables |= {Field.SITES: self._bindings.table, Field.PENDING: self._places.table, Field.BLOCKS: self._blocks}
         for name, table in (*tables.items(), *self._by_warp.items(), (Field.FRAMES, self._frames.data)):
             context[name] = table.ctypes.data
         context[Field.BLOCK_WARPS], context[Field.SEGMENT_COUNT] = self._block_warps, len(plan.segments)
@@ -79,13 +79,16 @@ class Runner:
         """Every lane must be ready at the head of a segment. On a turn, no register may be read that is not set."""
         state, context, batch = self._state, self._context, self._state.batch
         warps = batch.width // WARP
-        self._pending = self._all_pending[: len(self._ready) * warps].reshape(-1, warps)
-        self._pending[self._ready != 0] = self._ready[:] = 0
+        self._places.clear(warps)
+        self._is_turn = is_turn
+        self._binding_counts.clear()
         self._alive = self._by_warp[Field.ALIVE][:warps]
         self._launched = masks_of(batch.alive)
         self._start_batch(batch.first_block)
         for self._frame, op, lanes in state.scheduler.take_ready():
-            self._send(self._plan.heads[op], self._alive if len(lanes) == batch.alive_count else self._masks(lanes))
+            self._places.send(
+                self._plan.heads[op], self._alive if len(lanes) == batch.alive_count else self._masks(lanes)
+            )
         for name, values in batch.register_file(self._frame).values.items():
             if name in self._plan.slots:
                 self._frames.write(name, values)
@@ -105,13 +108,13 @@ class Runner:
             self.take()
         else:  # the state's batch would take longer to make than a light kernel to run
             self._start_batch(first_block)
-            self._send(self._plan.entry, self._alive)
+            self._places.send(self._plan.entry, self._alive)
         return True
 
     def _start_batch(self, first_block: int) -> None:
         context, layout = self._context, self._state.layout
         self.first_block, context[Field.FIRST_THREAD] = first_block, first_block * layout.block_width
-        self._warp_tables[:] = self._rows[:, Row.ROUNDS :] = context[Field.BARRIERS] = 0
+        self._warp_tables[:] = self._rows[:, Row.ROUNDS :] = context[Field.BARRIERS] = self._wakes = 0
         self._alive[:] = self._launched
         self._frames.start_batch(len(self._alive))
         blocks, table = self._coordinates
@@ -141,57 +144,80 @@ class Runner:
         for name in self._plan.slots.keys() & self._plan.registers.keys():
             file.write(name, None, self._frames.read(name))
         self._recompute()
-        for segment, masks in self._parked.items():
-            segment.op.run(state, state.scheduler.resume(self._frame, segment.op, np.flatnonzero(flags_of(masks))))
-        for number in np.flatnonzero(self._ready).tolist():
-            if len(lanes := np.flatnonzero(flags_of(self._pending[number]))):
-                state.scheduler.add(self._frame, self._plan.segments[number].op, lanes)
+        self._places.give_back(state, self._frame)
 
     def advance(self, until: int, pause_at: float) -> Status:
         """Runs on. After a `FAULT` or a `DOUBT` it is partway through a segment, and cannot be given back."""
-        context, bindings = self._context, Counter[tuple[int, int]]()
-        context[Field.UNTIL] = until
+        self._context[Field.UNTIL] = until
         while True:
-            context[Field.FUEL] = _FUEL
-            status = self._code.run(self._address)
+            self._context[Field.FUEL] = _FUEL
+            status = Status(self._code.run(self._address))
             self._helpers.invite()
-            if status == Status.UNBOUND:
-                site = int(context[Field.DETAIL])
-                bindings[site, self.time] += 1
-                if refusal := Status.DOUBT if bindings[site, self.time] > _MOST_BINDINGS else self._bind(site):
-                    return refusal
-            elif status == Status.UNPLACED:
-                number = int(context[Field.DETAIL])
-                self._catch_up()
-                self._inputs[number] = self._state.memory.address_of(self._frame, self._plan.inputs[number].name)
-            elif status == Status.CALLBACK:
-                if refusal := self._call_back(self.segment):
-                    return refusal
-            elif status == Status.DONE and self._parked:
-                return Status.DOUBT
-            elif status != Status.PAUSED:
-                return Status(status)
-            if self._parked and not self._release():
-                return Status.DOUBT
-            if status in (Status.PAUSED, Status.CALLBACK) and perf_counter() >= pause_at:
+            if (stop := self._serve(status)) is not None:
+                return stop
+            if status in (Status.PAUSED, Status.CALLBACK, Status.RESTS) and perf_counter() >= pause_at:
                 return Status.PAUSED
 
     def skip_warp(self) -> None:
         """Drops the warp that has faulted, so that the screen can see what the others do in the segment."""
-        self._pending[self.segment.number, self._context[Field.WARP]] = 0
+        self._places.pending[self.segment.number, self._context[Field.WARP]] = 0
 
-    def park(self) -> bool:
-        """Sets aside the blocks that are at a barrier in part. Says whether none of them waits at one already."""
-        here = self._pending[self.segment.number]
-        uneven = np.where(self._in_blocks(here != self._alive), here, 0)
-        if any(masks[self._in_blocks(uneven != 0)].any() for masks in self._parked.values()):
-            return False
-        self._parked[self.segment] = self._parked.get(self.segment, 0) | uneven
-        here ^= uneven
-        self._rows[:, Row.PAUSES] = [segment.kind is Kind.EXIT for segment in self._plan.segments]
-        return True
+    def _serve(self, status: Status) -> Status | None:
+        """Does what compiled code has returned for, or else gives the reason why it cannot go on."""
+        places, detail = self._places, int(self._context[Field.DETAIL])
+        match status:
+            case Status.UNBOUND:
+                return self._bind(detail)
+            case Status.UNPLACED:
+                self._catch_up()
+                self._inputs[detail] = self._state.memory.address_of(self._frame, self._plan.inputs[detail].name)
+                return None
+            case Status.CALLBACK:
+                return self._call_back(self.segment)
+            case Status.PAUSED if not (places.parked or places.resting):
+                return None
+            case Status.DONE if not (places.parked or places.resting):
+                return status
+            case Status.UNEVEN if self._is_turn:
+                return Status.FOREIGN
+            case Status.PAUSED | Status.DONE | Status.UNEVEN | Status.RESTS:
+                return None if self._follow_waits(status) else Status.DOUBT
+        return status
+
+    def _follow_waits(self, status: Status) -> bool:
+        """Says whether it is sure to have done as the scheduler would."""
+        places, segment, layout = self._places, self.segment, self._state.layout
+        if status is Status.UNEVEN:
+            is_sure = places.park(segment, self._alive)
+        elif status is Status.RESTS:
+            assert segment.onward is not None
+            places.remove(segment)
+            places.resting.append((segment.onward, places.remove(segment.onward)))
+            is_sure = not self._plan.mode.keeps_registers  # for the debugger, NumPy must be able to take over
+        elif status is Status.DONE:
+            self._wakes += 1
+            could_widen = layout.batch_blocks < layout.most_blocks
+            is_sure = bool(places.resting) and not (could_widen and self._wakes > FRUITLESS_WAKES)
+            places.wake()
+        else:
+            is_sure = not (places.resting and segment.signals) and self._release()
+        self._rows[:, Row.PAUSES] = self._plan.ends_waits if places.parked or places.resting else 0
+        return is_sure
+
+    def _release(self) -> bool:
+        """Says whether no thread has left a released block with accesses that its barrier does not order."""
+        freed = self._places.release(self._alive)
+        touched, epochs = (self._by_warp[name][: len(freed)] for name in (Field.TOUCHED, Field.BLOCK_EPOCHS))
+        is_ordered = not (touched & ~self._alive)[freed].any()
+        self._context[Field.BARRIERS] += freed.any()
+        touched[freed], epochs[freed] = 0, self._context[Field.BARRIERS] % 2**32
+        return is_ordered
 
     def _bind(self, site: int) -> Status | None:
+        time, count = self._binding_counts.get(site, (-1, 0))
+        self._binding_counts[site] = self.time, count + 1 if time == self.time else 1
+        if self._binding_counts[site][1] > _MOST_BINDINGS:
+            return Status.DOUBT
         step, region = self._plan.sites[site], self._bindings.bind(site, int(self._context[Field.ADDRESS]) % 2**64)
         if isinstance(region, Status):
             return region
@@ -202,36 +228,10 @@ class Runner:
         is_underaligned = region.declared is not None and step.size * step.count > region.declared[1]
         return Status.DOUBT if is_underaligned and self._plan.mode.screens else None
 
-    def _release(self) -> bool:
-        """Lets parked blocks go on once their other lanes have left, unless those had accessed memory."""
-        for segment, masks in list(self._parked.items()):
-            freed = self._in_blocks(masks != 0) & ~self._in_blocks(masks != self._alive)
-            if freed.any():
-                touched, epochs = (self._by_warp[name][: len(masks)] for name in (Field.TOUCHED, Field.BLOCK_EPOCHS))
-                if (touched & ~self._alive)[freed].any() or segment.onward is None:
-                    return False
-                self._context[Field.BARRIERS] += 1
-                touched[freed], epochs[freed] = 0, self._context[Field.BARRIERS] % 2**32
-                self._send(segment.onward, masks * freed)
-                masks[freed] = 0
-            if not masks.any():
-                del self._parked[segment]
-        if not self._parked:
-            self._rows[:, Row.PAUSES] = 0
-        return True
-
-    def _in_blocks(self, flags: np.ndarray) -> np.ndarray:
-        """For each warp, whether any of its block is flagged."""
-        return flags.reshape(-1, self._block_warps).any(axis=1).repeat(self._block_warps)
-
     def _masks(self, lanes: np.ndarray) -> np.ndarray:
         flags = np.zeros(self._state.batch.width, bool)
         flags[lanes] = True
         return masks_of(flags)
-
-    def _send(self, segment: Segment, masks: np.ndarray) -> None:
-        self._pending[segment.number] |= masks
-        self._ready[segment.number] = 1
 
     def _fill_inputs(self) -> None:
         batch = self._state.batch
@@ -266,7 +266,7 @@ class Runner:
     def _call_back(self, segment: Segment) -> Status | None:
         """Has NumPy run one instruction, or else says why not."""
         self._catch_up()
-        (step,), state, here = segment.steps, self._state, self._pending[segment.number]
+        (step,), state, here = segment.steps, self._state, self._places.pending[segment.number]
         op, lanes = step.op, np.flatnonzero(flags_of(here))
         if op.guard:
             if (group := self._group(step, lanes, self._plan.reads[step][:1])) is None:
@@ -288,8 +288,7 @@ class Runner:
                 if name in self._plan.maybe_unset:
                     self._frames.write(set_flag(name), _TRUE, some)
         assert segment.onward is not None
-        self._send(segment.onward, here)
-        here[:] = self._ready[segment.number] = 0
+        self._places.send(segment.onward, self._places.remove(segment))
         self._context[Field.TIME] += 1
         return None
 

@@ -18,6 +18,8 @@ from ptxlab.sim.native.steps import U32, U64, Input, Kind, Step, register_dtype
 from ptxlab.sim.native.traced import BOOL, Node, walk
 from ptxlab.sim.state.scheduler import PATIENCE, QUIET_ROUNDS
 
+_MIXER = 0x5851F42D4C957F2D  # any odd number with bits all over
+
 
 class SegmentFunction(Function):
     """A warp's registers and position change only once it is through, so it can start the segment again."""
@@ -31,7 +33,7 @@ class SegmentFunction(Function):
         for name in (Field.FRAMES, Field.INPUTS, Field.READY, Field.BLOCKS, Field.ALIVE):  # outside the loop
             field(self, name, "ptr")
         places = {each: pending_at(self, str(each.number)) for each in (segment, *segment.successors)}
-        sums = [self.variable("i32", "0"), self.variable(self.type(U64), "zeroinitializer")] if segment.op.loop else []
+        sums = [self.variable("i64", "0"), self.variable(self.type(U64), "zeroinitializer")] if segment.op.loop else []
         with self.count("%first", "%end") as self._warp:
             here = self.at(places[segment], self._warp, "i32")
             mask = self.new(f"load i32, ptr {here}")
@@ -46,7 +48,7 @@ class SegmentFunction(Function):
                 self.do(f"store i32 0, ptr {here}")
                 self._move_on(mask, places)
         if sums:
-            self._doubt_waiting(*sums)
+            self._end_round(*sums)
         self.give("i32 0")
 
     def _stop_if(self, condition: str, status: Status, detail: int | None = None) -> None:
@@ -200,19 +202,23 @@ class SegmentFunction(Function):
                 self.do(f"store i32 {epoch}, ptr {of_warp(self, Field.WARP_EPOCHS, self._warp)}")
 
     def _digest(self, mask: str, lanes: str, digest: str) -> None:
+        """Adds the warp to two hashes: of the lanes that go round the loop, and of the registers that it changes."""
         assert self._segment.op.loop is not None
-        self.change("i32", lanes, "add", self.call("i32", "llvm.ctpop.i32", ("i32", mask)))
+        self.change("i64", lanes, "xor", self.new(f"zext i32 {mask} to i64"))
+        self.change("i64", lanes, "xor", self.new(f"shl i64 {self._warp}, 32"))
+        self.change("i64", lanes, "mul", str(_MIXER))
+        self.change("i64", lanes, "xor", self.new(f"lshr i64 {self.new(f'load i64, ptr {lanes}')}, 29"))
         for name in self._segment.op.loop.writes:
             if name in self._segment.live and name in self._plan.slots:
                 values = self._register(name).astype(U64)
                 mixed = np.where(self._lanes, values + (values << self._plan.slots[name].offset // 4 % 29 + 1), 0)
                 self.change(self.type(U64), digest, "add", self.argument(mixed)[1])
 
-    def _doubt_waiting(self, lanes: str, digest: str) -> None:
+    def _end_round(self, lanes: str, digest: str) -> None:
         """The scheduler rests a loop that the same lanes go round for long, or that leaves its registers unchanged."""
         vector = self.new(f"load {self.type(U64)}, ptr {digest}")
         now = {
-            Row.LANES: self.new(f"zext i32 {self.new(f'load i32, ptr {lanes}')} to i64"),
+            Row.LANES: self.new(f"load i64, ptr {lanes}"),
             Row.DIGEST: self.call("i64", f"llvm.vector.reduce.add.v{WARP}i64", (self.type(U64), vector)),
         }
         row, same = row_of(self, str(self._segment.number)), {}
@@ -224,5 +230,15 @@ class SegmentFunction(Function):
         more = self.new(f"add i64 {self.new(f'load i64, ptr {place}')}, 1")
         rounds = self.new(f"select i1 {same[Row.LANES]}, i64 {more}, i64 0")
         self.do(f"store i64 {rounds}, ptr {place}")
-        limit = self.new(f"select i1 {same[Row.DIGEST]}, i64 {QUIET_ROUNDS}, i64 {PATIENCE}")
-        self.give_if(self.new(f"icmp uge i64 {rounds}, {limit}"), f"i32 {int(Status.DOUBT)}")
+        may_idle = self.new(f"and i1 {same[Row.DIGEST]}, {self.new(f'icmp uge i64 {rounds}, {QUIET_ROUNDS}')}")
+        self.give_if(may_idle, f"i32 {int(Status.DOUBT)}")
+        assert self._segment.onward is not None
+        for inner in self._plan.segments[self._segment.onward.number : self._segment.number]:
+            if inner.op.loop:
+                self._end_streak(inner)
+        with self.when(self.new(f"icmp uge i64 {rounds}, {PATIENCE}")):
+            self._end_streak(self._segment)
+            self.give(f"i32 {int(Status.RESTS)}")
+
+    def _end_streak(self, end: Segment) -> None:
+        self.do(f"store i64 0, ptr {self.at(row_of(self, str(end.number)), int(Row.LANES), 'i64')}")

@@ -19,6 +19,7 @@ _LONGEST_TURN = 6  # a turn lasts up to 2**6 instructions
 _QUIET_POLLS = 3  # rounds of a polling loop with no change in memory, before it gives way
 _POLLING_PATIENCE = 8  # rounds of a polling loop before it gives way whatever it does
 PATIENCE = 4096  # the same for any other `SpinLoop`
+FRUITLESS_WAKES = 256  # in a row, before blocks are taken to wait for others that have not started
 QUIET_ROUNDS = 8  # of such a loop, before its registers are looked at for change
 
 

@@ -132,6 +132,21 @@ def test_a_race_with_the_checks_off_has_the_same_result():
     assert done["launches"] == 1 and any(shown["buffers"][0])
 
 
+LONG_LOOP = "v = 0; if {};     for i in range({}):;         if x[i & 63] & 4:;             v += i; "
+RESTING = {
+    "alone": LONG_LOOP.format("g >= 0:", 9000) + "y[g] = v",
+    "while others go on": LONG_LOOP.format("t & 1:", "4090 + 4 * t") + "y[(g * 2) % n] = v + y[(g * 2 + 2) % n]",
+    "before a barrier": LONG_LOOP.format("t == ctaid.x:", 5000) + "s[t] = v; sync(); y[g] = s[0]",
+}
+
+
+@pytest.mark.parametrize("body", RESTING.values(), ids=RESTING)
+def test_a_long_loop_that_might_be_waiting_lets_the_others_run(body):
+    """The clock shows whether both engines issued the same instructions in the same order."""
+    _, done = under_both(launch_of(body + '; x[g] = asm("mov.u32 $0, %clock;", out=s32)', n=128), False)
+    assert done["launches"] == 1
+
+
 def test_cores_share_the_blocks_of_a_long_launch():
     body = (
         "v = g; for i in range(300):;     s[t] = v; " + "    sync();     v += s[(t + i) & 63] * 3;     sync(); y[g] = v"
