@@ -4,6 +4,7 @@ Each line has the processor time of a plain run, how many times that the checks 
 run's time and peak memory at ten times the size. Name some kinds on the command line to run only those.
 """
 
+import os
 import sys
 import time
 import tracemalloc
@@ -150,4 +151,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    os.environ.setdefault("PTXLAB_ENGINE", "numpy")
     main()

@@ -1,5 +1,6 @@
 """In a 256x256 matmul: a step back, anywhere, against a full run. Targets: at most 1/10, in under 500 MB."""
 
+import os
 import random
 import resource
 import statistics
@@ -68,4 +69,5 @@ def main():
 
 
 if __name__ == "__main__":
+    os.environ.setdefault("PTXLAB_ENGINE", "numpy")
     main()

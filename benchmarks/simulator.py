@@ -1,4 +1,4 @@
-"""The simulator beside NumPy, Numba's CUDA simulator and C, with and without its checks. Needs the `bench` extra."""
+"""The NumPy engine beside NumPy, Numba's CUDA simulator and C, with and without checks. Needs the `bench` extra."""
 
 import ctypes
 import os
@@ -13,6 +13,7 @@ import numpy as np
 
 import ptxlab
 
+os.environ["PTXLAB_ENGINE"] = "numpy"
 os.environ["NUMBA_ENABLE_CUDASIM"] = "1"
 from numba import cuda, float32
 

@@ -20,6 +20,7 @@ from ptxlab import gpu
 from ptxlab.gpu.faults import describe_size, newest_ptx
 from ptxlab.launch.plan import finish
 from ptxlab.programs import building
+from ptxlab.sim.native import tier
 from ptxlab.toolchain import tools
 from ptxlab.trials.options import parse_flags
 from ptxlab.trials.trial import Trial, compile_cell
@@ -47,6 +48,7 @@ def report(compare: bool = False) -> tuple[str, bool]:
     deadline = time.monotonic() + COMPARISON_SECONDS
     rows = [
         _attempt("simulator", lambda: _trial_launch("sim")),
+        _compiled_row(),
         *_gpu_rows(),
         *_toolchain_rows(),
         *_notebook_rows(),
@@ -75,6 +77,12 @@ def _trial_launch(backend: str) -> str:
     if not np.array_equal(y, 4 * np.arange(64)):
         raise ptxlab.BackendError("a trial launch gave a wrong result")
     return "a trial launch gave the right result"
+
+
+def _compiled_row() -> Row:
+    if tier.has_llvmlite():
+        return Row(OK, "fast", f"long launches on the simulator are compiled, by {_installed('llvmlite')}")
+    return Row(ABSENT, "fast", "long launches on the simulator are slow; the `fast` extra compiles them")
 
 
 def _gpu_rows() -> Iterator[Row]:

@@ -7,7 +7,6 @@ import threading
 from collections import Counter
 from concurrent import futures
 from functools import cache, lru_cache
-from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from ptxlab.base.errors import ArgumentError, BackendError
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
 ENGINES = ("auto", "numpy", "compiled")
 tally: Counter[str] = Counter()  # of what compiled code has done in this process, for tests and benchmarks
 
+_OLDEST_LLVMLITE = [0, 45]
 _FIRST_COMPILE_SECONDS = 0.4  # importing llvmlite, and compiling what all kernels share
 _COMPILE_SECONDS, _SECONDS_PER_INSTRUCTION = 0.03, 0.0015
 _LEAST_SECONDS = 0.03  # a launch's first slices say little about the rest
@@ -71,8 +71,12 @@ def _compiler() -> futures.ThreadPoolExecutor:
 
 
 @cache
-def _has_llvmlite() -> bool:
-    return find_spec("llvmlite") is not None
+def has_llvmlite() -> bool:
+    """Colab has one that is too old, for Numba."""
+    from importlib import metadata  # which takes longer than a small launch
+
+    found = (each.version.split(".")[:2] for each in metadata.distributions(name="llvmlite"))
+    return list(map(int, next(found, ["0"]))) >= _OLDEST_LLVMLITE
 
 
 def _forget_threads() -> None:
@@ -91,7 +95,7 @@ class Tier(Shared):
         """`mode` is None if the launch has observers that only the NumPy engine can serve."""
         name = engine()
         self.is_forced = name == "compiled"
-        if self.is_forced and not _has_llvmlite():
+        if self.is_forced and not has_llvmlite():
             raise BackendError("PTXLAB_ENGINE=compiled needs llvmlite; install ptxlab's `fast` extra, or unset it")
         self._layout, self._history = layout, _history(layout.program)
         self._mode = mode if name != "numpy" and coverage.covers_launch(layout) else None
@@ -108,7 +112,9 @@ class Tier(Shared):
         """The NumPy engine has run for `seconds` more, and seems to need `remaining`."""
         history = self._history
         history.seconds += seconds
-        cost = _COMPILE_SECONDS + _SECONDS_PER_INSTRUCTION * len(self._layout.program.entry.ops)
+        cost = _COMPILE_SECONDS + _SECONDS_PER_INSTRUCTION * sum(
+            len(each.ops) for each in self._layout.program.routines.values()
+        )
         cost += 0 if _compiler.cache_info().currsize else _FIRST_COMPILE_SECONDS
         if history.seconds + remaining > cost and history.seconds > _LEAST_SECONDS:
             self._start()
@@ -123,7 +129,7 @@ class Tier(Shared):
         return bool(job and not job.is_written.wait(_WAIT_SECONDS))
 
     def code(self) -> Code | None:
-        """If it is ready. Should compiling fail, as with too old an llvmlite, the NumPy engine just goes on."""
+        """If it is ready. Should compiling fail, the NumPy engine just goes on."""
         job = self._mode and self._history.jobs.get(self._mode)
         if not job or not job.future.done() or (job.future.exception() and not self.is_forced):
             return None
@@ -131,7 +137,7 @@ class Tier(Shared):
 
     def _start(self) -> _Job | None:
         history = self._history
-        if self._mode is None or not _has_llvmlite():
+        if self._mode is None or not has_llvmlite():
             return None
         if history.is_covered is None:
             history.is_covered = coverage.covers_program(self._layout)

@@ -53,7 +53,7 @@ assert not [name for name in sys.modules if name.startswith(("llvmlite", "ptxlab
 @pytest.mark.parametrize("lack", ["llvmlite", "a compiler that works"])
 def test_numpy_goes_on_without(lack, monkeypatch):
     if lack == "llvmlite":
-        monkeypatch.setattr(tier, "_has_llvmlite", lambda: False)
+        monkeypatch.setattr(tier, "has_llvmlite", lambda: False)
     else:
         monkeypatch.setattr(jit, "compiled", None)
     monkeypatch.setattr(tier, "_FIRST_COMPILE_SECONDS", 0)
@@ -66,7 +66,7 @@ def test_numpy_goes_on_without(lack, monkeypatch):
 def test_the_setting_is_checked(monkeypatch):
     with engine("llvm"), pytest.raises(ptxlab.ArgumentError, match="PTXLAB_ENGINE is `llvm`; set it to one of auto"):
         finish(sim.simulate(loop_launch(1)))
-    monkeypatch.setattr(tier, "_has_llvmlite", lambda: False)
+    monkeypatch.setattr(tier, "has_llvmlite", lambda: False)
     with engine("compiled"), pytest.raises(ptxlab.BackendError, match="`fast` extra"):
         finish(sim.simulate(loop_launch(1)))
 
