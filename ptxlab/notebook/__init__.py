@@ -9,10 +9,11 @@ from ptxlab.base.display import hooks
 
 def load(ipython: Any) -> None:
     """What `%load_ext ptxlab` does."""
-    from ptxlab.notebook import completion, magic, needs
+    from ptxlab.notebook import completion, lite, magic, needs
 
     magic.register(ipython)
     needs.register(ipython)
+    lite.register(ipython)
     completion.register(ipython)
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any, Protocol
 
 from IPython.core.getipython import get_ipython
+
+from ptxlab.notebook import lite
 
 
 class Closable(Protocol):
@@ -46,10 +47,7 @@ def _before_cell(info: Any) -> None:
 
 def _request_metadata(shell: Any) -> dict[str, Any]:
     """Read from the request itself, because IPython 7 does not pass the cell's id on."""
-    request = getattr(shell, "parent_header", None)
-    if request is None and sys.platform == "emscripten":  # JupyterLite's kernel keeps it itself
-        request = getattr(getattr(shell, "kernel", None), "_parent_header", None)
-    return (request or {}).get("metadata") or {}
+    return (getattr(shell, "parent_header", None) or lite.request(shell)).get("metadata") or {}
 
 
 def _cell_id(metadata: dict[str, Any]) -> str | None:

@@ -15,6 +15,7 @@ import traitlets
 
 from ptxlab.base.errors import Error
 from ptxlab.launch.plan import Steps
+from ptxlab.notebook import lite
 from ptxlab.notebook.runner import Runner
 
 Handler = Callable[..., Any]
@@ -75,6 +76,7 @@ class Channel:
         self.line.close()
 
     def _receive(self, _widget: object, request: dict[str, Any], buffers: list[memoryview]) -> None:
+        request = lite.incoming(request)
         if buffers:
             request["params"]["data"] = buffers[0]
         if request.get("method") in self._sliced:
@@ -97,7 +99,7 @@ class Channel:
             reply = {"result": handler(**request["params"])}
         except Exception as error:  # Jupyter would only log it, and the page would wait in vain
             reply = {"error": describe_error(error)}
-        self.line.send({"id": request["id"], **reply})
+        self.line.send(lite.outgoing({"id": request["id"], **reply}))
 
     def _answer_in_slices(self, handler: Handler, request: dict[str, Any]) -> Steps[None]:
         reply: dict[str, Any] = {"error": ""}
@@ -107,7 +109,7 @@ class Channel:
         except Exception as error:
             reply = {"error": describe_error(error)}
         finally:
-            self.line.send({"id": request["id"], **reply})
+            self.line.send(lite.outgoing({"id": request["id"], **reply}))
 
 
 def widget_bundle(root: Any) -> dict[str, Any]:

@@ -96,5 +96,16 @@ class Visit(Notebook):
     def index(self, cell_id):
         return self.page.evaluate("id => panel.model.sharedModel.cells.findIndex(cell => cell.id === id)", cell_id)
 
+    def show(self, cell_id):
+        self.page.evaluate("index => panel.content.scrollToItem(index, 'start')", self.index(cell_id))
+        return self.cell(self.index(cell_id))
+
+    def wait_for_output(self, cell_id, text):
+        self.page.wait_for_function(
+            "([index, text]) => JSON.stringify(panel.model.sharedModel.cells[index].outputs).includes(text)",
+            arg=[self.index(cell_id), text],
+            polling=50,
+        )
+
     def source(self, cell_id):
         return self.page.evaluate("index => panel.model.sharedModel.cells[index].source", self.index(cell_id))

@@ -40,6 +40,8 @@ class History:
     """
 
     def __init__(self, cells: int, manner: Manner, thorough: bool) -> None:
+        if 8 * cells > np.iinfo(np.intp).max:  # in a browser, where NumPy would raise ValueError
+            raise MemoryError
         self.latest = np.zeros(cells, np.int64)
         self.is_summary = False
         self._manner, self._thorough = manner, thorough

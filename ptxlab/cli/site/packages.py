@@ -14,9 +14,9 @@ from ptxlab.cli.site.fetching import node_program, run
 
 Files = dict[str, bytes]
 
-# Tests, C headers, the page's side of a widget, and Jedi's stubs for packages that are not here.
+# Tests, what a compiler would use, the page's side of a widget, and Jedi's stubs for packages that are not here.
 _UNUSED = re.compile(
-    r"^[^/]+\.data/|^numpy/(.*/)?(tests|include|lib(?=/\w+\.a$))/|^jedi/third_party/(django-stubs|typeshed/stubs)/"
+    r"^[^/]+\.data/|^numpy/(.*/)?(tests|include|f2py|lib(?=/\w+\.a$))/|^jedi/third_party/(django-stubs|typeshed/stubs)/"
 )
 _LIBRARY = "python_stdlib.zip"
 _NOT_CODE = ("lessons", "examples", "__pycache__")  # an installed ptxlab holds the solutions
@@ -56,6 +56,7 @@ def install(wheels: list[Path], pyodide: Path) -> list[str]:
     bytecode = json.loads(run("start Pyodide in Node.js", [node_program("node"), script, pyodide], pyodide))
     for files in (library, *contents.values()):
         files |= {bytecode[name][0]: base64.b64decode(bytecode[name][1]) for name in files if name in bytecode}
+    library = {name: data for name, data in library.items() if name not in bytecode}  # its bytecode is enough
     write(pyodide / _LIBRARY, library, zipfile.ZIP_DEFLATED)
     return _lock(contents, pyodide, zipfile.ZIP_DEFLATED)
 
