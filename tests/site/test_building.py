@@ -38,7 +38,9 @@ def test_a_notebook_is_the_same_however_it_was_saved(tmp_path, encoding):
     text = notebook()
     fill(tmp_path, {"a.ipynb": text.replace("\n", "\r\n").encode(encoding)})
     (data,) = notebooks.gather(tmp_path, tmp_path / "out").values()
-    assert json.loads(data.decode("utf-8")) == json.loads(text)
+    published = json.loads(data.decode("utf-8"))
+    assert published["cells"] == json.loads(text)["cells"]
+    assert published["metadata"]["kernelspec"]["name"] == "python"
 
 
 @pytest.mark.parametrize(

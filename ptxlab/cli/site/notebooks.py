@@ -11,6 +11,7 @@ from ptxlab.cli import course
 
 MAX_BYTES = 200 << 20
 
+_KERNEL = {"name": "python", "display_name": "Python (Pyodide)", "language": "python"}
 _ANSWER = re.compile(r"BEGIN (SOLUTION|HIDDEN TESTS)")  # nbgrader's marks
 
 
@@ -38,6 +39,7 @@ def _notebook(path: Path) -> bytes:
     try:
         notebook = json.loads(path.read_bytes())
         sources = ["".join(cell["source"]) for cell in notebook["cells"]]
+        notebook["metadata"] = {**notebook.get("metadata", {}), "kernelspec": _KERNEL}  # or students are asked for one
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         reason = f" ({error})" if isinstance(error, ValueError) else ""
         raise ArgumentError(f"{path} is not a notebook{reason}; save it again from Jupyter, or remove it") from None
