@@ -92,10 +92,12 @@ def test_a_race_is_found_and_the_debugger_steps_back_from_it(student):
     card.get_by_role("button", name="Debug this finding").click()
     expect(card.locator(".ptx-place")).to_contain_text("at line 5")
     expect(card.locator(".ptx-memory .ptx-detail")).to_have_text("part[63] = 630")
-    card.get_by_role("button", name="Back a source line").click()
-    card.get_by_role("button", name="Back a source line").click()
+    for _ in range(2):
+        place = card.locator(".ptx-place").inner_text()
+        card.get_by_role("button", name="Back a source line").click()
+        expect(card.locator(".ptx-place")).not_to_have_text(place)
     expect(card.locator(".ptx-place")).to_contain_text("at line 4")
-    expect(card.locator(".ptx-memory")).to_contain_text("0 written")
+    expect(card.locator(".ptx-memory .ptx-detail")).to_have_text("part[63] = 0, was 630")
     expect(card.locator(".ptx-debug").get_by_role("alert")).to_have_count(0)
 
 

@@ -1,14 +1,16 @@
 // Runs the cells on stdin in a site's own Pyodide and kernel, and prints each one's outputs as a notebook holds them.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { text } from "node:stream/consumers";
 import { pathToFileURL } from "node:url";
 
+const sources = await text(process.stdin);
 const folder = join(process.argv[2], "static/pyodide");
 const { loadPyodide } = await import(pathToFileURL(join(folder, "pyodide.mjs")));
 const pyodide = await loadPyodide({ indexURL: folder, stdout: console.error });
 const { packages } = JSON.parse(readFileSync(join(folder, "pyodide-lock.json")));
 await pyodide.loadPackage(Object.keys(packages), { messageCallback() {} });
-pyodide.globals.set("sources", readFileSync(0, "utf8"));
+pyodide.globals.set("sources", sources);
 
 process.stdout.write(
   await pyodide.runPythonAsync(`
