@@ -6,6 +6,7 @@ import inspect
 import json
 import re
 import zipfile
+from urllib.parse import urljoin
 
 import nbformat
 import pytest
@@ -62,7 +63,8 @@ def student(site):
     with serve(site) as server, chromium() as browser:
         visit = Visit(browser, server.url)
         yield visit
-        assert visit.blocked == visit.errors == []
+        assert set(visit.blocked) <= {urljoin(server.url, "/favicon.ico")}  # which Chromium asks any server for
+        assert visit.errors == []
         assert [path for path in server.absent if not path.startswith(f"{PREFIX}api/")] == []
 
 
