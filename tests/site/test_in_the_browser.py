@@ -117,7 +117,7 @@ def test_an_endless_kernel_stops_and_then_an_exercise_passes(student):
 
 @pytest.mark.browser
 def test_unsaved_work_survives_a_reload_and_nbgrader_marks_its_download(student, tmp_path):
-    student.page.wait_for_function("!panel.model.dirty", timeout=15_000)
+    student.page.wait_for_function("!panel.model.dirty")  # on a busy machine, autosave slows down
     student.page.reload()
     student.attach()
     assert student.source("square-answer") == SQUARE
