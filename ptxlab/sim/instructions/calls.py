@@ -36,7 +36,7 @@ class _Parcel:
 
 def _decode_call(decoder: Decoder) -> Run:
     op, program = decoder.op, decoder.program
-    results, callee, arguments = _parts(op)
+    results, callee, arguments = call_parts(op)
     for name in flow.names_in(Parenthesized((*results, *arguments))):
         program.note_variable(decoder.variable(name))
     function, arity = system.FUNCTIONS.get(callee.name, (None, 0))
@@ -63,7 +63,7 @@ def _decode_call(decoder: Decoder) -> Run:
     return run
 
 
-def _parts(call: Op) -> tuple[tuple[Operand, ...], Name, tuple[Operand, ...]]:
+def call_parts(call: Op) -> tuple[tuple[Operand, ...], Name, tuple[Operand, ...]]:
     """The results, the function and the arguments."""
     operands = list(call.instruction.operands)
     results = operands.pop(0) if isinstance(operands[0], Parenthesized) else Parenthesized(())
@@ -106,7 +106,7 @@ def _decode_return(decoder: Decoder) -> Run:
         ]
         scheduler.suspend()
         caller = scheduler.resume(frame, call, callee.lanes)
-        for parcel, operand in zip(parcels, _parts(call)[0], strict=False):
+        for parcel, operand in zip(parcels, call_parts(call)[0], strict=False):
             _put(state, caller, operand, parcel)
         caller.op = call.next
 
@@ -117,7 +117,7 @@ def _system_call(decoder: Decoder, function: Callable[..., np.ndarray], argument
     def run(state: State, group: Group) -> None:
         values = [_take(decoder, state, group, argument, TYPES["b64"], 0).parts[0] for argument in arguments]
         result = function(state, group, *(spread(reinterpret(each, BITS[8]), len(group.lanes)) for each in values))
-        for operand in _parts(group.op)[0]:
+        for operand in call_parts(group.op)[0]:
             _put(state, group, operand, _Parcel(group.frame, [result], (None,)))
 
     return run

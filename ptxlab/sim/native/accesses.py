@@ -32,8 +32,12 @@ class Form(NamedTuple):
     update: str | None  # the name of an atomic's `update_routine`
 
     @property
+    def results(self) -> int:
+        return self.elements if self.kind in (Kind.LOAD, Kind.ATOMIC) else 0
+
+    @property
     def result(self) -> str:
-        elements = [f"<{WARP} x i{8 * self.size}>"] * (0 if self.kind is Kind.STORE else self.elements)
+        elements = [f"<{WARP} x i{8 * self.size}>"] * self.results
         return f"{{{', '.join(('i32', *elements))}}}"
 
 
@@ -75,6 +79,9 @@ class _Access(Function):
         self._site = self.at(field(self, Field.SITES, "ptr"), "%number", f"[{len(Site)} x i64]")
         self._active = self.flags("%mask")
         offsets = self._own_copy(self._checked(self.vector("%addresses", dtype)))
+        if form.kind is Kind.FORGET:
+            self._forget(offsets)
+            return
         if form.screens and form.kind is not Kind.STORE and form.space not in ("const", "param"):
             self._doubt_unwritten(offsets)
         if form.manner:
@@ -137,6 +144,13 @@ class _Access(Function):
         with self.when(self.new(f"and i1 {starts_unset}, {self.new(f'icmp ne ptr {written}, null')}")):
             for flags in gather(self, written, offsets, self._active, self._bits, self._form.elements):
                 self._stop_if(self.any(self._active & (flags == 0)), Status.DOUBT)
+
+    def _forget(self, offsets: Any) -> None:
+        """Clears the flags of each lane's whole copy, which starts at its offset."""
+        with self.count(0, self._fact(Site.LANE_STRIDE), 8) as step:
+            places = offsets + self.spread(self.new(f"trunc i64 {step} to i32"), U32)
+            scatter(self, self._fact(Site.WRITTEN, "ptr"), places, self._active, [np.zeros(1, U64)])
+        self.give(f"{self._form.result} zeroinitializer")
 
     def _record(self, offsets: Any, manner: screen.Manner) -> None:
         with self.when(self.new(f"icmp ne ptr {(shadow := self._fact(Site.SHADOW, 'ptr'))}, null")):

@@ -100,5 +100,5 @@ class Bindings:
 
 
 def _allows(region: Region, step: Step) -> bool:
-    spaces = {Kind.LOAD: ("const", "param", "local"), Kind.STORE: ("local",), Kind.ATOMIC: ()}[step.kind]
+    spaces = {Kind.LOAD: ("const", "param", "local"), Kind.ATOMIC: ()}.get(step.kind, ("local",))
     return region.space in ("global", "shared", *spaces) and len(region.data) <= _LARGEST_REGION and is_covered(region)

@@ -36,9 +36,12 @@ class Places:
         self.pending[segment.number] = self.ready[segment.number] = 0
         return masks
 
-    def give_back(self, state: State, frame: Frame) -> None:
+    def give_back(self, state: State, root: Frame) -> None:
+        def own(frame: Frame) -> Frame:
+            return own(frame.caller).enter(frame.call, frame.routine) if frame.caller and frame.call else root
+
         def split(segment: Segment, masks: np.ndarray) -> Split:
-            return Split(frame, segment.op, np.flatnonzero(flags_of(masks)))
+            return Split(own(segment.frame), segment.op, np.flatnonzero(flags_of(masks)))
 
         scheduler = state.scheduler
         for segment, masks in self.parked.items():

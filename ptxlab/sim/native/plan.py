@@ -9,20 +9,23 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
 from ptxlab.ptx import flow
-from ptxlab.sim.code.ops import Op
+from ptxlab.ptx.effects import Action
+from ptxlab.sim.code.ops import Frame, Op
 from ptxlab.sim.code.program import Program
 from ptxlab.sim.lanes import WARP
 from ptxlab.sim.native.context import Mode
-from ptxlab.sim.native.steps import Input, Kind, Step, register_dtype, step_of
+from ptxlab.sim.native.inlining import Inliner
+from ptxlab.sim.native.steps import Input, Kind, Place, Step, qualified
 from ptxlab.sim.native.traced import BOOL
 from ptxlab.sim.state.machine import State
 
-ACCESSES = (Kind.LOAD, Kind.STORE, Kind.ATOMIC)
+ACCESSES = (Kind.LOAD, Kind.STORE, Kind.ATOMIC, Kind.FORGET)
 _ALONE = (Kind.BARRIER, Kind.LOOP_END, Kind.CALLBACK, Kind.FOREIGN)
 _LAST = (*_ALONE, Kind.STORE, Kind.ATOMIC, Kind.BRANCH, Kind.EXIT, Kind.WARP_BARRIER)
 _WEIGHTS = {"input": 0, "view": 0, "constant": 0, "loop": 300, "quotient": 100, "divide": 16, "sqrt": 16}  # others, 2
@@ -43,6 +46,10 @@ class Segment:
     kept: set[str] = field(default_factory=set)  # those that it writes, and that must outlast it
 
     @property
+    def frame(self) -> Frame:
+        return self.steps[0].frame
+
+    @property
     def op(self) -> Op:
         return self.steps[0].op
 
@@ -53,7 +60,7 @@ class Segment:
     @property
     def length(self) -> int:
         """In instructions issued."""
-        return sum(not step.op.hidden for step in self.steps)
+        return len({step.op for step in self.steps if not step.op.hidden})
 
     @property
     def signals(self) -> bool:
@@ -86,19 +93,26 @@ def _work(step: Step) -> int:
     return sum(_WEIGHTS.get(node.operation, 2) for node in step.nodes())
 
 
+def _targets(step: Step) -> list[Place]:
+    """Where it may send lanes other than to the next instruction, whichever engine runs it."""
+    frame, op = step.place
+    if op.effects.action is Action.RETURN and frame.caller and frame.call:
+        return [(frame.caller, frame.call.next)]
+    return [step.target] if step.target else [(frame, each) for each in op.targets]
+
+
 class Plan:
     def __init__(self, program: Program, mode: Mode) -> None:
-        self.mode, self.registers = mode, program.entry.body.registers
-        ops = {each for op in program.entry.ops for each in (op, op.next, *op.targets)}
-        self.steps = [step_of(program, op) for op in sorted(ops, key=lambda op: op.rank)]
+        inliner = Inliner(program, mode.screens)
+        self.mode, self.steps, self.names, self.dtypes = mode, inliner.steps, inliner.names, inliner.dtypes
         self.reads = {step: self._reads(step) for step in self.steps}
         self.segments = self._cut()
-        self.heads = {segment.op: segment for segment in self.segments}
+        self._heads = {(each.frame.position, each.op): each for each in self.segments}
         for segment in self.segments:
             self._link(segment)
-        self.entry = self.heads[program.entry.ops[0]]
+        self.entry = self.head(inliner.root, program.entry.ops[0])
         self._find_live()
-        self.maybe_unset = set(self.entry.live)
+        self.maybe_unset = self.entry.live.union(*(step.unsets for step in self.steps))
         self.recomputed = self._recomputed()
         self._lay_out()
         self.sites = [step for step in self.steps if step.kind in ACCESSES]
@@ -113,43 +127,59 @@ class Plan:
         has_waits = any(op.loop or "arrive" in op.instruction.modifiers for op in everywhere)
         self.needs_history = has_waits or bool(self.maybe_unset)
 
+    def head(self, frame: Frame, op: Op) -> Segment:
+        """The segment that starts there."""
+        return self._heads[frame.position, op]
+
     def can_start(self, state: State) -> bool:
         """Whether every lane is ready at the head of a segment, and the first to run at one that is compiled."""
         group = state.scheduler.group
-        if group is None or group.op not in self.heads or self.heads[group.op].kind is Kind.FOREIGN:
+        first = None if group is None else self._heads.get((group.frame.position, group.op))
+        if first is None or first.kind is Kind.FOREIGN:
             return False
-        return all(doing == "running" and split.op in self.heads for doing, split in state.positions())
+        return all(doing == "running" and (at.frame.position, at.op) in self._heads for doing, at in state.positions())
 
     def writes(self, step: Step) -> list[str]:
-        return [name for name in dict.fromkeys((*step.op.writes, *step.results)) if name in self.registers]
+        names = step.op.writes if step.kind in (Kind.CALLBACK, Kind.FOREIGN) else ()
+        return self._registers([*step.results, *(qualified(step.frame, name) for name in names)])
 
     def _reads(self, step: Step) -> list[str]:
+        """The guard's register comes first."""
         op = step.op
-        names = [] if op.hidden else [*flow.reads(op.instruction), *op.reads, *step.inputs("register")]
+        names = [] if op.hidden else [*flow.reads(op.instruction), *op.reads]
         if op.element and not op.hidden:
             names += [getattr(each, "register", "") for each in (*op.element.indices, *op.element.extents)]
             names += [op.element.narrow[0]] if op.element.narrow else []
-        return [name for name in dict.fromkeys(names) if name in self.registers]
+        if step.kind is Kind.FOREIGN and op.effects.action is Action.RETURN:
+            names += [name for each in step.frame.routine.function.results for name in flow.scalar_names(each)]
+        return self._registers([*(qualified(step.frame, name) for name in names), *step.inputs("register")])
+
+    def _registers(self, names: list[str]) -> list[str]:
+        return [name for name in dict.fromkeys(names) if name in self.dtypes]
 
     def _cut(self) -> list[Segment]:
-        arrivals = Counter(each for step in self.steps for each in (step.op.next, *step.op.targets))
+        instructions = [list(parts) for _, parts in groupby(self.steps, lambda step: step.place)]
+        arrivals = Counter(
+            place for parts in instructions for place in ((parts[0].frame, parts[0].op.next), *_targets(parts[-1]))
+        )
         segments: list[Segment] = []
-        for step in self.steps:
-            weight = _work(step) + _ACCESS_WEIGHT * step.count * (step.kind in ACCESSES) + 1
+        for parts in instructions:
+            weight = sum(_work(step) + _ACCESS_WEIGHT * step.count * (step.kind in ACCESSES) + 1 for step in parts)
             if (
                 not segments
-                or arrivals[step.op] != 1
+                or len(parts) > 1
+                or arrivals[parts[0].place] != 1
                 or segments[-1].weight + weight > _HEAVIEST
-                or not self._can_follow(segments[-1], step)
+                or not self._can_follow(segments[-1], parts[0])
             ):
                 segments.append(Segment(len(segments), []))
-            segments[-1].steps.append(step)
+            segments[-1].steps += parts
             segments[-1].weight += weight
         return segments
 
     def _can_follow(self, segment: Segment, step: Step) -> bool:
         last = segment.steps[-1]
-        if last.op.next is not step.op or last.kind in _LAST or step.kind in _ALONE or step.op.hidden:
+        if (last.frame, last.op.next) != step.place or last.kind in _LAST or step.kind in _ALONE or step.op.hidden:
             return False
         # A variable gets its address when a lane first needs it, so that must happen in the order of the text.
         if any(each.guard and each.inputs("symbol") for each in (last, step)):
@@ -160,24 +190,26 @@ class Plan:
         return True
 
     def _link(self, segment: Segment) -> None:
-        op = segment.steps[-1].op
-        if (op.instruction.guard and not op.hidden) or not (op.effects.branches or op.effects.leaves):
-            segment.onward = self.heads[op.next]
-        if segment.kind is Kind.BRANCH:
-            segment.target = self.heads[op.targets[0]]
+        last = segment.steps[-1]
+        op = last.op
+        if (op.instruction.guard and not op.hidden) or not (last.target or op.effects.branches or op.effects.leaves):
+            segment.onward = self.head(last.frame, op.next)
+        if last.target:
+            segment.target = self.head(*last.target)
 
     def _find_live(self) -> None:
         written: dict[Segment, set[str]] = {}
         following = {
-            segment: [*segment.successors, *map(self.heads.__getitem__, segment.steps[-1].op.targets)]
+            segment: [*segment.successors, *(self.head(*place) for place in _targets(segment.steps[-1]))]
             for segment in self.segments
         }
         for segment in self.segments:
             written[segment] = set()
             for step in segment.steps:
                 segment.live |= set(self.reads[step]) - written[segment]
-                if not step.op.instruction.guard:
+                if not step.op.instruction.guard or step.op.hidden:
                     written[segment].update(self.writes(step))
+            segment.live &= self.names.keys()
         is_settled = False
         while not is_settled:
             is_settled = True
@@ -197,9 +229,20 @@ class Plan:
         costs: dict[str, int] = {}
         for step in self.steps:
             names, sources = self.writes(step), self.reads[step]
-            if step.kind is not Kind.COMPUTE or step.guard or len(names) != 1 or step.inputs("given"):
+            if (
+                step.kind is not Kind.COMPUTE
+                or step.guard
+                or len(names) != 1
+                or step.inputs("given")
+                or step.frame.depth
+            ):
                 continue
-            if counts[names[0]] == 1 and names[0] not in barred and all(name in found for name in sources):
+            if (
+                counts[names[0]] == 1
+                and not step.op.callees
+                and names[0] not in barred
+                and all(name in found for name in sources)
+            ):
                 cost = _work(step) + sum(costs[name] for name in sources)
                 if cost <= _MOST_RECOMPUTED:
                     found[names[0]], costs[names[0]] = step, cost
@@ -207,6 +250,7 @@ class Plan:
 
     def _lay_out(self) -> None:
         names = set[str]().union(*(segment.live | segment.kept for segment in self.segments))
+        names &= self.names.keys()  # less the words of an argument on their way
         names.update(name for step in self.steps if step.kind is Kind.CALLBACK for name in self.writes(step))
         if self.mode.keeps_registers:
             names &= {
@@ -215,7 +259,7 @@ class Plan:
                 if step.kind is not Kind.FOREIGN
                 for name in (*self.reads[step], *self.writes(step))
             }
-        dtypes = {name: register_dtype(self.registers[name]) for name in sorted(names - self.recomputed.keys())}
+        dtypes = {name: self.dtypes[name] for name in sorted(names - self.recomputed.keys())}
         dtypes |= dict.fromkeys(map(set_flag, sorted(self.maybe_unset)), BOOL)
         self.slots: dict[str, Slot] = {}
         size = 0

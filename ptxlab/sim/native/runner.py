@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
 from time import perf_counter
 
 import numpy as np
@@ -18,6 +19,7 @@ from ptxlab.sim.native.plan import Segment, set_flag
 from ptxlab.sim.native.steps import BY_BLOCK, Kind, Step
 from ptxlab.sim.state.group import Group
 from ptxlab.sim.state.machine import State
+from ptxlab.sim.state.regions import Region
 from ptxlab.sim.state.scheduler import FRUITLESS_WAKES
 from ptxlab.sim.state.special import SPECIAL, coordinate
 
@@ -40,6 +42,8 @@ class Runner:
         self._frames = Frames(plan, warps)
         self._bindings = Bindings(plan, state.memory, written_arrays)
         self._binding_counts: dict[int, tuple[int, int]] = {}  # by site: a time, and how often it was bound then
+        self._held = [(slot, plan.names[slot]) for slot in plan.slots if slot in plan.names]
+        self._too_early: set[tuple[int, Step, Region]] = set()  # accesses that come before a variable is there
         self._rows = code.rows.copy()
         self._places = Places(plan, warps, self._block_warps)
         self._warp_tables = np.zeros((len(_BY_WARP), warps), np.uint32)
@@ -82,16 +86,17 @@ class Runner:
         self._places.clear(warps)
         self._is_turn = is_turn
         self._binding_counts.clear()
+        self._too_early.clear()
         self._alive = self._by_warp[Field.ALIVE][:warps]
         self._launched = masks_of(batch.alive)
         self._start_batch(batch.first_block)
-        for self._frame, op, lanes in state.scheduler.take_ready():
+        for frame, op, lanes in state.scheduler.take_ready():
             self._places.send(
-                self._plan.heads[op], self._alive if len(lanes) == batch.alive_count else self._masks(lanes)
+                self._plan.head(frame, op), self._alive if len(lanes) == batch.alive_count else self._masks(lanes)
             )
-        for name, values in batch.register_file(self._frame).values.items():
-            if name in self._plan.slots:
-                self._frames.write(name, values)
+        for slot, (frame, name) in self._held if is_turn else ():
+            if name in (values := batch.register_file(frame).values):
+                self._frames.write(slot, values[name])
         self._frames.mark_all(is_set=is_turn)
         self._bindings.forget(every_space=is_turn)
         self._fill_inputs()
@@ -140,11 +145,10 @@ class Runner:
         batch.alive_count = int(np.count_nonzero(batch.alive))
         if not batch.alive_count and not self._plan.mode.keeps_registers:
             return
-        file = batch.register_file(self._frame)
-        for name in self._plan.slots.keys() & self._plan.registers.keys():
-            file.write(name, None, self._frames.read(name))
+        for slot, (frame, name) in self._held:
+            batch.register_file(frame).write(name, None, self._frames.read(slot))
         self._recompute()
-        self._places.give_back(state, self._frame)
+        self._places.give_back(state, state.root)
 
     def advance(self, until: int, pause_at: float) -> Status:
         """Runs on. After a `FAULT` or a `DOUBT` it is partway through a segment, and cannot be given back."""
@@ -169,8 +173,7 @@ class Runner:
             case Status.UNBOUND:
                 return self._bind(detail)
             case Status.UNPLACED:
-                self._catch_up()
-                self._inputs[detail] = self._state.memory.address_of(self._frame, self._plan.inputs[detail].name)
+                self._place(detail)
                 return None
             case Status.CALLBACK:
                 return self._call_back(self.segment)
@@ -213,6 +216,16 @@ class Runner:
         touched[freed], epochs[freed] = 0, self._context[Field.BARRIERS] % 2**32
         return is_ordered
 
+    def _place(self, number: int) -> None:
+        self._catch_up()
+        memory, name = self._state.memory, self._plan.inputs[number].name
+        count = sum(len(space.regions) for space in memory.spaces.values())
+        region = memory.region_of(*self._plan.names[name])
+        self._inputs[number] = region.address
+        if sum(len(space.regions) for space in memory.spaces.values()) > count:
+            earlier = takewhile(lambda step: name not in step.inputs("symbol"), self.segment.steps)
+            self._too_early |= {(self.time, step, region) for step in earlier}
+
     def _bind(self, site: int) -> Status | None:
         time, count = self._binding_counts.get(site, (-1, 0))
         self._binding_counts[site] = self.time, count + 1 if time == self.time else 1
@@ -221,6 +234,8 @@ class Runner:
         step, region = self._plan.sites[site], self._bindings.bind(site, int(self._context[Field.ADDRESS]) % 2**64)
         if isinstance(region, Status):
             return region
+        if (self.time, step, region) in self._too_early:
+            return Status.FAULT
         for observer in self._state.observers:
             observer.reach(step.op, region)
         if region.space == "global" and (step.kind is not Kind.LOAD or self._bindings.is_shadowed(site)):
@@ -245,15 +260,15 @@ class Runner:
             elif kind == "launch":
                 self._inputs[number] = SPECIAL[name](batch)
             elif kind == "parameter" and not self._inputs[number]:
-                data = batch.memory.region_of(self._frame, name).data
+                data = batch.memory.region_of(self._state.root, name).data
                 self._inputs[number] = int.from_bytes(data[offset : offset + size].tobytes(), "little")
 
     def _recompute(self) -> None:
         """The registers that compiled code keeps nowhere. One that needs an address not yet given is not yet set."""
         state, plan = self._state, self._plan
-        file = state.batch.register_file(self._frame)
+        file = state.batch.register_file(state.root)
         lacking = {each.name for each, value in zip(plan.inputs, self._inputs, strict=False) if not value}
-        group = Group(state.batch, self._frame, plan.entry.op, np.arange(state.batch.width))
+        group = Group(state.batch, state.root, plan.entry.op, np.arange(state.batch.width))
         for name, step in plan.recomputed.items():
             if lacking.intersection((*step.inputs("symbol"), *plan.reads[step])):
                 lacking.add(name)
@@ -279,12 +294,12 @@ class Runner:
                 return Status.DOUBT
             state.batch.time = self.time + 1
             for name in flow.writes(op.instruction) if self._plan.mode.screens else ():
-                if name in self._frame.routine.variables:  # what a call returns
-                    self._bindings.note_unwritten(state.memory.region_of(self._frame, name))
+                if name in step.frame.routine.variables:  # what a call returns
+                    self._bindings.note_unwritten(state.memory.region_of(step.frame, name))
             op.run(state, group)
             some = None if len(lanes) == state.batch.width else lanes
             for name in self._plan.writes(step):
-                self._frames.write(name, group[name], some)
+                self._frames.write(name, group[self._plan.names[name][1]], some)
                 if name in self._plan.maybe_unset:
                     self._frames.write(set_flag(name), _TRUE, some)
         assert segment.onward is not None
@@ -294,10 +309,10 @@ class Runner:
 
     def _group(self, step: Step, lanes: np.ndarray, names: list[str]) -> Group | None:
         """With the registers that are named. None if one is not set."""
-        group = Group(self._state.batch, self._frame, step.op, lanes)
+        group = Group(self._state.batch, step.frame, step.op, lanes)
         some = None if len(lanes) == self._state.batch.width else lanes
         for name in names:
             if name in self._plan.maybe_unset and not self._frames.read(set_flag(name), some).all():
                 return None
-            group[name] = self._frames.read(name, some)
+            group[self._plan.names[name][1]] = self._frames.read(name, some)
         return group

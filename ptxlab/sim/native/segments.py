@@ -14,7 +14,7 @@ from ptxlab.sim.native.context import Field, Row, Status
 from ptxlab.sim.native.driver import SEGMENT_PARAMETERS, pending_at, row_of, send
 from ptxlab.sim.native.moves import field, gather, of_warp
 from ptxlab.sim.native.plan import ACCESSES, Plan, Segment, set_flag
-from ptxlab.sim.native.steps import U32, U64, Input, Kind, Step, register_dtype
+from ptxlab.sim.native.steps import U32, U64, Input, Kind, Step, qualified
 from ptxlab.sim.native.traced import BOOL, Node, walk
 from ptxlab.sim.state.scheduler import PATIENCE, QUIET_ROUNDS
 
@@ -64,7 +64,12 @@ class SegmentFunction(Function):
             self._doubt_unset([node.value.name for node in walk(step.guard) if node.operation == "input"])
             self._active = self._lanes & self._value(step.guard)
         self._doubt_unset(self._plan.reads[step])
-        self._place_symbols(step, step.guard is None)
+        if step.kind is Kind.FORGET and step.address:
+            self._active = self._active & (self._value(step.address) != 0)
+        else:
+            self._place_symbols(step, step.guard is None)
+        for flag in map(set_flag, step.unsets):
+            self._values[flag] = self._register(flag) & ~self._active
         self._given = {"members": self.spread(self.mask(self._active), U32), "lane": self.lane_numbers()}
         if step.faults:
             self._stop_if(self.any(self._active & self._value(step.faults)), Status.FAULT)
@@ -125,7 +130,7 @@ class SegmentFunction(Function):
             elif name in self._plan.slots:
                 self._values[name] = self._held(name)
             else:  # a guarded write to a register that nothing reads
-                self._values[name] = np.zeros(1, register_dtype(self._plan.registers[name]))
+                self._values[name] = np.zeros(1, self._plan.dtypes[name])
         return self._values[name]
 
     def _held(self, name: str) -> Any:
@@ -137,7 +142,8 @@ class SegmentFunction(Function):
 
     def _keep(self) -> None:
         written = {name for step in self._segment.steps for name in step.results}
-        names = (self._segment.kept & written) | set(map(set_flag, written))
+        unset = {name for step in self._segment.steps for name in step.unsets}
+        names = (self._segment.kept & written) | set(map(set_flag, written | unset))
         for name in sorted(names & self._plan.slots.keys()):
             offset, dtype = self._plan.slots[name]
             merged = np.where(self._lanes, self._values[name], self._held(name))
@@ -172,7 +178,7 @@ class SegmentFunction(Function):
         result = self.call(form.result, access_routine(form), *arguments)
         status = self.new(f"extractvalue {form.result} {result}, 0")
         self.give_if(self.new(f"icmp ne i32 {status}, 0"), f"i32 {status}")
-        for number in range(0 if step.kind is Kind.STORE else step.count):
+        for number in range(form.results):
             values = self.new(f"extractvalue {form.result} {result}, {number + 1}")
             self._given[f"element {number}"] = self.vector(values, BITS[step.size])
         if plan.mode.screens and plan.has_barriers and step.space in ("global", "shared", None):
@@ -208,7 +214,7 @@ class SegmentFunction(Function):
         self.change("i64", lanes, "xor", self.new(f"shl i64 {self._warp}, 32"))
         self.change("i64", lanes, "mul", str(_MIXER))
         self.change("i64", lanes, "xor", self.new(f"lshr i64 {self.new(f'load i64, ptr {lanes}')}, 29"))
-        for name in self._segment.op.loop.writes:
+        for name in (qualified(self._segment.frame, name) for name in self._segment.op.loop.writes):
             if name in self._segment.live and name in self._plan.slots:
                 values = self._register(name).astype(U64)
                 mixed = np.where(self._lanes, values + (values << self._plan.slots[name].offset // 4 % 29 + 1), 0)

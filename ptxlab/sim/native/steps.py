@@ -16,7 +16,7 @@ from ptxlab.ptx.effects import Action, Arithmetic
 from ptxlab.ptx.layout import size_of
 from ptxlab.ptx.tree import Address, Integer
 from ptxlab.ptx.types import TYPES, Type
-from ptxlab.sim.code.ops import Op
+from ptxlab.sim.code.ops import Frame, Op
 from ptxlab.sim.code.program import Program
 from ptxlab.sim.instructions import atomic, warp
 from ptxlab.sim.instructions.decoder import Decoder
@@ -35,6 +35,9 @@ _SYSTEM_CALLS = ("vprintf", "__assertfail")
 _STATEFUL = ("alloca", "stacksave", "stackrestore")
 
 
+Place = tuple[Frame, Op]
+
+
 class Kind(Enum):
     COMPUTE = auto()
     LOAD = auto()
@@ -47,6 +50,9 @@ class Kind(Enum):
     SHUFFLE = auto()
     VOTE = auto()
     LOOP_END = auto()
+    CALL = auto()  # this and the next are taken apart by `inlining`
+    RETURN = auto()
+    FORGET = auto()  # a call starts with its local variables undefined
     CALLBACK = auto()  # NumPy runs it, on registers that stay where compiled code keeps them
     FOREIGN = auto()  # only the NumPy engine can run it
 
@@ -62,6 +68,9 @@ class Input(NamedTuple):
 
 @dataclass(eq=False)
 class Step:
+    """An instruction or a part of one, in one chain of calls. Its names are `qualified`."""
+
+    frame: Frame
     op: Op
     kind: Kind
     guard: Node | None = None
@@ -74,6 +83,12 @@ class Step:
     update: Node | None = None  # of an atomic, from the given "old", "operand 0", "operand 1" and "is global"
     faults: Node | None = None  # true in a lane whose index is outside its axis
     undefined: Node | None = None  # true in a lane whose result is
+    target: Place | None = None  # of a branch
+    unsets: list[str] = field(default_factory=list)  # registers that count as unwritten from here on
+
+    @property
+    def place(self) -> Place:
+        return self.frame, self.op
 
     def nodes(self) -> list[Node]:
         roots = (self.guard, self.faults, self.undefined, self.address, *self.operands, *self.results.values())
@@ -82,6 +97,11 @@ class Step:
     def inputs(self, kind: str) -> list[str]:
         names = (node.value.name for node in self.nodes() if node.operation == "input" and node.value.kind == kind)
         return list(dict.fromkeys(names))
+
+
+def qualified(frame: Frame, name: str) -> str:
+    """The name of a register or a variable, apart from those of other functions and depths."""
+    return f"{name} in {frame.storage}" if frame.depth else name
 
 
 def given(name: str, dtype: np.dtype) -> Any:
@@ -95,33 +115,32 @@ def register_dtype(type_: Type) -> np.dtype:
 class _Registers(dict[str, Any]):
     """Stands in for a `Group`, and holds what the instruction has written. It has no lanes and no batch."""
 
-    def __init__(self, decoder: Decoder) -> None:
-        self._decoder = decoder
+    def __init__(self, decoder: Decoder, frame: Frame) -> None:
+        self._decoder, self._frame = decoder, frame
 
     def __missing__(self, name: str) -> Any:
         registers = self._decoder.routine.body.registers
         if name in registers:
-            return named(Input("register", name), register_dtype(registers[name]))
+            return named(Input("register", qualified(self._frame, name)), register_dtype(registers[name]))
         if self._decoder.variable(name) is not None:
-            return named(Input("symbol", name), U64)
+            return named(Input("symbol", qualified(self._frame, name)), U64)
         kinds = {"thread": BY_THREAD, "block": BY_BLOCK.keys(), "launch": _BY_LAUNCH}
         return named(Input(next(kind for kind, names in kinds.items() if name in names), name), U32)
 
 
-def step_of(program: Program, op: Op) -> Step:
-    if op.hidden:
-        kind = Kind.EXIT if op.effects.leaves else Kind.FOREIGN if op.loop and op.loop.polls else Kind.LOOP_END
-        return Step(op, kind)
-    decoder = Decoder(program, program.entry, copy.copy(op))  # decoding notes things in the op
-    registers: Any = _Registers(decoder)
+def step_of(program: Program, frame: Frame, op: Op) -> Step:
+    if op.hidden and not op.effects.leaves:
+        return Step(frame, op, Kind.FOREIGN if op.loop and op.loop.polls else Kind.LOOP_END)
+    decoder = Decoder(program, frame.routine, copy.copy(op))  # decoding notes things in the op
+    registers: Any = _Registers(decoder, frame)
     try:
         with np.errstate(all="ignore"):
             guard = node_of(op.guard(registers)) if op.guard else None
-            step = _TRACERS[op.effects.action](decoder, registers, Step(op, Kind.COMPUTE, guard))
-            step.results = {name: _held(decoder, name, values) for name, values in registers.items()}
+            step = _TRACERS[op.effects.action](decoder, registers, Step(frame, op, Kind.COMPUTE, guard))
+            step.results = {qualified(frame, name): _held(decoder, name, x) for name, x in registers.items()}
         return step
     except Exception:  # whatever asks more of a traced value than it offers
-        return Step(op, Kind.CALLBACK if _can_call_back(decoder) else Kind.FOREIGN)
+        return Step(frame, op, Kind.CALLBACK if _can_call_back(decoder) else Kind.FOREIGN)
 
 
 def _held(decoder: Decoder, name: str, values: Any) -> Node:
@@ -189,7 +208,7 @@ def _load(decoder: Decoder, registers: Any, step: Step) -> Step:
             source = Input("parameter", parameter.base.name, parameter.offset + number * step.size, step.size)
         write(registers, named(source, BITS[step.size]))
     if parameter:
-        return Step(step.op, Kind.COMPUTE, step.guard)
+        return Step(step.frame, step.op, Kind.COMPUTE, step.guard)
     step.kind = Kind.LOAD
     return step
 
@@ -223,7 +242,7 @@ def _barrier(decoder: Decoder, registers: Any, step: Step) -> Step:
     is_plain = {*decoder.modifiers} <= {"sync", "aligned", "cta"} and not others and not step.guard
     if not (is_plain and isinstance(number, Integer) and 0 <= number.value < BARRIERS):
         raise Untraceable
-    return Step(step.op, Kind.BARRIER)
+    return Step(step.frame, step.op, Kind.BARRIER)
 
 
 def _collective(decoder: Decoder, registers: Any, step: Step) -> Step:
@@ -250,21 +269,29 @@ def _collective(decoder: Decoder, registers: Any, step: Step) -> Step:
 
 
 def _trap(decoder: Decoder, registers: Any, step: Step) -> Step:
-    return Step(step.op, Kind.COMPUTE, step.guard, faults=node_of(True))
+    return Step(step.frame, step.op, Kind.COMPUTE, step.guard, faults=node_of(True))
 
 
-def _steering(kind: Kind) -> Callable[[Decoder, Any, Step], Step]:
-    return lambda decoder, registers, step: Step(step.op, kind, step.guard)
+def _steering(decoder: Decoder, registers: Any, step: Step) -> Step:
+    op, frame = step.op, step.frame
+    if op.effects.action is Action.BRANCH:
+        step.kind, step.target = Kind.BRANCH, (frame, op.targets[0])
+    elif op.effects.action is Action.CALL:
+        if len(op.callees) != 1 or op.address_reads:
+            raise Untraceable
+        step.kind = Kind.CALL
+    else:
+        step.kind = Kind.RETURN if op.effects.action is Action.RETURN and frame.depth else Kind.EXIT
+    return step
 
 
 _TRACERS: dict[Action, Callable[[Decoder, Any, Step], Step]] = {
     **dict.fromkeys((Action.COMPUTE, Action.HINT, Action.FENCE, Action.SLEEP), _compute),
     **dict.fromkeys((Action.ATOMIC, Action.REDUCTION), _atomic),
     **dict.fromkeys((Action.WARP_BARRIER, Action.COLLECTIVE), _collective),
-    **dict.fromkeys((Action.RETURN, Action.EXIT), _steering(Kind.EXIT)),
+    **dict.fromkeys((Action.BRANCH, Action.CALL, Action.RETURN, Action.EXIT), _steering),
     Action.LOAD: _load,
     Action.STORE: _store,
-    Action.BRANCH: _steering(Kind.BRANCH),
     Action.BARRIER: _barrier,
     Action.TRAP: _trap,
 }

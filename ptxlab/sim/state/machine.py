@@ -27,7 +27,7 @@ class State:
         self.keeps_final_registers = False  # of lanes that leave; only a debugger needs them
         self.observers = list(observers)
         self._random = None if layout.schedule is None else Random(layout.schedule)
-        self._root = Frame(layout.program.entry)
+        self.root = Frame(layout.program.entry)
         for observer in observers:
             observer.start(layout)
         self.start_batch(0, 0)
@@ -42,8 +42,8 @@ class State:
         for observer in self.observers:
             observer.batch, observer.reporter = batch, self.reporter
             observer.start_batch()
-            observer.enter(self._root, lanes)
-        self.scheduler.add(self._root, self._root.routine.ops[0], lanes)
+            observer.enter(self.root, lanes)
+        self.scheduler.add(self.root, self.root.routine.ops[0], lanes)
 
     def retire(self, group: Group) -> None:
         """The running lanes leave the kernel, so nobody waits for them any longer."""

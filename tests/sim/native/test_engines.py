@@ -116,6 +116,22 @@ def test_global_memory_that_a_program_has_not_filled(filled):
     assert (len(shown["findings"]), done["launches"]) == ((0, 1) if filled == N else (1, 0))
 
 
+def test_a_stray_address_misses_a_variable_that_is_not_there_yet():
+    ptx = """.version 7.0
+.target sm_80
+.address_size 64
+.visible .entry k() {
+    .shared .b32 a[64], b[64]; .reg .b32 %t, %a, %b;
+    mov.u32 %t, %warpid;
+    mov.u32 %a, a;
+    mad.lo.u32 %a, %t, 263168, %a;
+    ld.shared.u32 %t, [%a];
+    mov.u32 %b, b;
+}"""
+    shown, done = under_both(ptxlab.compile(ptx)._plan(grid=1, block=64), False)
+    assert shown["error"][0].kind == "out-of-bounds" and done["faults"] == 1
+
+
 def test_a_selected_copysign():
     """LLVM gets this one wrong for AVX-512."""
     body = "a, b = f32(x[g] - 200), f32(x[g]) * 0.375; sync(); y[g] = s32(selp.f32(b, copysign.f32(a, b), b > 99.0))"
