@@ -39,9 +39,7 @@ def metered(tier: Tier, machine: Machine, slices: Iterator[None]) -> Iterator[No
     """A machine's `slices`, whose time goes toward compiling."""
     counted, timeout = machine.seconds, machine.layout.launch.timeout or math.inf
     for _ in slices:
-        done = machine.progress
-        expected = min(machine.seconds / done, timeout) if done else machine.seconds
-        tier.note_work(machine.seconds - counted, expected - machine.seconds)
+        tier.note_work(machine.seconds - counted, machine.seconds, machine.progress)
         yield
         start = perf_counter()
         while machine.seconds < timeout and tier.waits():

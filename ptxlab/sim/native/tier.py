@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 from collections import Counter
@@ -103,20 +104,22 @@ class Tier(Shared):
 
     def prepare(self) -> Steps[None]:
         """If compiled code is asked for, waits for it. That time does not count against the launch."""
-        self.note_work(0, 0)
+        self.note_work(0, 0, None)
         job = self._start() if self.is_forced else None
         while job and futures.wait([job.future], _WAIT_SECONDS).not_done:
             yield None
 
-    def note_work(self, seconds: float, remaining: float) -> None:
-        """The NumPy engine has run for `seconds` more, and seems to need `remaining`."""
-        history = self._history
+    def note_work(self, seconds: float, spent: float, done: float | None) -> None:
+        """The NumPy engine has run for `seconds` more. The launch has `spent` so long on the fraction `done`."""
+        history, left = self._history, (self._layout.launch.timeout or math.inf) - spent
+        remaining = spent / done - spent if done else 0
         history.seconds += seconds
         cost = _COMPILE_SECONDS + _SECONDS_PER_INSTRUCTION * sum(
             len(each.ops) for each in self._layout.program.routines.values()
         )
         cost += 0 if _compiler.cache_info().currsize else _FIRST_COMPILE_SECONDS
-        if history.seconds + remaining > cost and history.seconds > _LEAST_SECONDS:
+        # Compiling holds the launch up, and must not make it time out.
+        if history.seconds + remaining > cost and history.seconds > _LEAST_SECONDS and cost < left / 2:
             self._start()
 
     def note_end(self, seconds: float) -> None:

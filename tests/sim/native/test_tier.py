@@ -63,6 +63,14 @@ def test_numpy_goes_on_without(lack, monkeypatch):
     assert outcome.buffers[0].view(np.uint32)[0] == pow(3, 20_000, 2**33) // 2 and tally == before
 
 
+def test_no_compiling_starts_that_the_timeout_has_no_room_for(monkeypatch):
+    monkeypatch.setattr(tier, "_COMPILE_SECONDS", 0.12)
+    monkeypatch.setattr(tier, "_FIRST_COMPILE_SECONDS", 0)
+    monkeypatch.setattr(tier, "_Job", None)
+    with engine(""), pytest.raises(ptxlab.LaunchError, match="still running"):
+        finish(sim.simulate(loop_launch(10**7, timeout=0.3)))
+
+
 def test_the_setting_is_checked(monkeypatch):
     with engine("llvm"), pytest.raises(ptxlab.ArgumentError, match="PTXLAB_ENGINE is `llvm`; set it to one of auto"):
         finish(sim.simulate(loop_launch(1)))
