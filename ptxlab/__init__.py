@@ -10,6 +10,7 @@ if _typing.TYPE_CHECKING:
     from ptxlab.adapters.numba_kernels import from_numba
     from ptxlab.adapters.triton_kernels import from_triton
     from ptxlab.launch.result import Run
+    from ptxlab.launch.tensor_maps import tensor_map
     from ptxlab.runtime.kernel import Kernel, compile, load
     from ptxlab.runtime.modules import module
     from ptxlab.trials.marking import check
@@ -32,6 +33,7 @@ __all__ = [
     "from_triton",
     "load",
     "module",
+    "tensor_map",
 ]
 
 # Loaded on first use, so that the GPU's worker process starts without the compiler.
@@ -44,6 +46,7 @@ _HOMES = {
     "module": "runtime.modules",
     "from_numba": "adapters.numba_kernels",
     "from_triton": "adapters.triton_kernels",
+    "tensor_map": "launch.tensor_maps",
 }
 
 

@@ -12,6 +12,7 @@ from ptxlab.sim.state.events import Access, Observer
 from ptxlab.sim.state.layout import Layout
 
 _MATRIX_ALIGNMENTS = {"ldmatrix": 16, "stmatrix": 16}  # of a row; each lane moves only a word of it
+_BOX_ALIGNMENT = 128
 _MENDS = {"builder": "`align={}`", "cuda": "`__align__({})`", "numba": "`alignment={}`", "ptx": "`.align {}`"}
 
 
@@ -28,6 +29,10 @@ class AlignmentCheck(Observer):
             return
         symbol, declared = region.declared
         needed = _MATRIX_ALIGNMENTS.get(op.instruction.opcode, access.size * access.count)
+        if access.is_bulk and (region.space == "shared" and region.size == self._layout.launch.shared):
+            return  # dynamic shared memory starts well aligned, and compilers count on that
+        if access.is_bulk and "tensor" in op.instruction.modifiers and region.space == "shared":
+            needed = _BOX_ALIGNMENT
         if needed <= declared or needed & needed - 1:
             return
         if symbol not in self._takes_care:

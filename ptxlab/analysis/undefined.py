@@ -14,7 +14,7 @@ import numpy as np
 
 from ptxlab.analysis.divergence import Divergence, MaskFault
 from ptxlab.analysis.origins import DEFINED, MARK, UNSET, Origins
-from ptxlab.ptx.effects import Action, Arithmetic
+from ptxlab.ptx.effects import Action, Arithmetic, Unit
 from ptxlab.ptx.layout import padding
 from ptxlab.ptx.liveness import read_before_written
 from ptxlab.ptx.tree import Integer, Name, Not, Operand, Vector
@@ -125,11 +125,23 @@ class UndefinedCheck(Observer):
             self._use(self._get(frame, op, name, users), users, op, "an address" if op.address_reads else "a branch")
         if op.effects.action in _HANDLED_BY_EVENTS or op.effects.operation is Arithmetic.SHUFFLE:
             return
+        if op.effects.accumulates:
+            self._accumulate(op, frame, lanes, spread(pick(op.sources[0](group), which), len(lanes)))
+            return
         result = self._result(op, group, which, lanes)
         for name in op.writes:
             self._set(frame, name, lanes, result)
             if doubt is not None:
                 self._set(frame, name, group.lanes[doubt != DEFINED], doubt[doubt != DEFINED])
+
+    def _accumulate(self, op: Op, frame: Frame, lanes: np.ndarray, adds: np.ndarray) -> None:
+        """Each sum of a `wgmma` depends on its old value only if that is added, and on the lane's part of A."""
+        factors = [name for name in op.reads if name not in op.writes and name not in op.address_reads]
+        shared = [each for name in factors if (each := self._get(frame, op, name, lanes)) is not None]
+        for name in op.writes:
+            old = self._get(frame, op, name, lanes) if adds.any() else None
+            found = shared if old is None else [*shared, old * adds]
+            self._set(frame, name, lanes, np.max(found, axis=0) if found else None)
 
     def _result(self, op: Op, group: Group, which: np.ndarray | None, lanes: np.ndarray) -> Marks:
         operation, operands, frame = op.effects.operation, op.instruction.operands, group.frame
@@ -172,6 +184,9 @@ class UndefinedCheck(Observer):
             memory = self._memory.get(region) or self._memory.setdefault(region, _MarkedMemory(region))
         elif not (region.starts_unset or self._registers.get(frame.storage)):
             return
+        if access.is_bulk:
+            self._bulk(access, memory)
+            return
         # A narrow element's compare-and-swap loop reads it only to keep its neighbours as they are.
         narrow = op.element is not None and op.element.narrow is not None
         for element in range(access.count):
@@ -191,6 +206,27 @@ class UndefinedCheck(Observer):
                 memory.write(index, access.size, found if keeps else given)
             if access.destinations:
                 self._set(frame, access.destinations[element], lanes, found)
+
+    def _bulk(self, access: Access, memory: _MarkedMemory | None) -> None:
+        """What a unit writes counts as defined, so what it reads is judged at once, unless that goes to registers."""
+        op, lanes = access.op, access.lanes
+        if memory is not None and access.kind != "load":
+            is_freed = op.effects.action is Action.DEALLOCATE
+            memory.write(access.index, access.size, np.full(1, UNSET, MARK) if is_freed else None)
+        elif memory is not None:
+            marks = self._blame(access, access.index, memory.read(access.index, access.size))
+            if marks is None:
+                return
+            if access.destinations:
+                lanes = np.unique(lanes)
+                columns = marks.reshape(len(lanes), len(access.destinations), -1).min(axis=2).T
+                for name, column in zip(access.destinations, columns, strict=True):
+                    self._set(access.frame, name, lanes, column)
+            elif op.effects.unit is Unit.OUTBOUND:
+                self._use(marks, lanes, op, "a store")
+            elif op.effects.unit is not Unit.INBOUND:  # rows whose results are dropped may well be unwritten
+                blocks = lanes // self.batch.block_width
+                self._use(marks * ~np.isin(blocks, blocks[marks == DEFINED]), lanes, op, "the tensor cores")
 
     def _blame(self, access: Access, index: np.ndarray, marks: Marks) -> Marks:
         """The `marks` that an access reads, with itself as the origin of those that nothing wrote."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from ptxlab.base.info import Param
 from ptxlab.ptx import flow
-from ptxlab.ptx.effects import Action, effects
+from ptxlab.ptx.effects import Action, Unit, effects
 from ptxlab.ptx.layout import size_of
 from ptxlab.ptx.tree import Address, Function, Instruction, Operand, Variable
 from ptxlab.ptx.types import TYPES
@@ -255,6 +255,10 @@ def _access_kind(instruction: Instruction, position: int) -> str | None:
     does = effects(instruction)
     if does.action is Action.COPY and does.proxy == "generic":
         return "loaded" if position == 1 else None
+    if does.action is Action.START and "global" in instruction.modifiers and "tensor" not in instruction.modifiers:
+        if does.unit is Unit.INBOUND:
+            return "loaded" if position == 1 else None
+        return None if position else "atomic" if "reduce" in instruction.modifiers else "stored"
     if does.action is Action.HINT or (does.space and "global" not in instruction.modifiers):
         return None
     return _ACCESSES.get(does.action, "touched")

@@ -62,6 +62,7 @@ def execute(launch: Launch) -> Steps[Outcome]:
         launch.arguments,
         variables,
         launch.cooperative,
+        launch.cluster,
     )
     try:
         for buffer in launch.buffers:

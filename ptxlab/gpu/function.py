@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import ctypes
 import itertools
+import math
 import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from ptxlab.base.errors import Dim3
 from ptxlab.gpu import faults
 from ptxlab.gpu.driver import api, call
 from ptxlab.gpu.faults import DriverError
 from ptxlab.gpu.job import Call, DeviceInfo
-from ptxlab.launch.plan import parameter_bytes
+from ptxlab.gpu.tensor_maps import with_real_maps
+from ptxlab.launch.plan import Structure, parameter_bytes
+from ptxlab.launch.shape import MAX_PORTABLE_CLUSTER
 
 _DEFAULT_SHARED_LIMIT = 48 * 1024  # more must be opted into
 _LOG_SIZE = 16 * 1024
@@ -69,6 +73,12 @@ class LoadedKernel:
         if launch.shared > self._dynamic_limit:
             self._allow_shared(launch.shared)
         values = [parameter_bytes(argument, addresses) for argument in launch.arguments]
+        for position, argument in enumerate(launch.arguments):
+            if isinstance(argument, Structure) and argument.maps:
+                values[position] = with_real_maps(values[position], argument.maps)
+        if launch.cluster and math.prod(launch.cluster) > MAX_PORTABLE_CLUSTER:
+            which = api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
+            call(api.cuFuncSetAttribute, self._handle, which, 1)
         sizes = list(map(len, values))
         if sizes != self._sizes:
             # The driver takes a pointer to each parameter's bytes, and copies them as it queues the kernel.
@@ -89,7 +99,15 @@ class LoadedKernel:
     def start(self, launch: Call, stream: Any) -> None:
         shape = (*launch.grid, *launch.block, launch.shared)
         try:
-            if launch.cooperative:
+            if launch.cluster:
+                call(
+                    api.cuLaunchKernelEx,
+                    _configuration(launch, launch.cluster, stream),
+                    self._handle,
+                    self._parameters,
+                    0,
+                )
+            elif launch.cooperative:
                 call(api.cuLaunchCooperativeKernel, self._handle, *shape, stream, self._parameters)
             else:
                 call(api.cuLaunchKernel, self._handle, *shape, stream, self._parameters, 0)
@@ -98,6 +116,19 @@ class LoadedKernel:
                 raise
             limits = self._attribute("MAX_THREADS_PER_BLOCK"), self._attribute("NUM_REGS")
             raise faults.refused_launch(error, launch, *limits) from None
+
+
+def _configuration(launch: Call, cluster: Dim3, stream: Any) -> Any:
+    size, together, config = api.CUlaunchAttribute(), api.CUlaunchAttribute(), api.CUlaunchConfig()
+    size.id = api.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+    size.value.clusterDim.x, size.value.clusterDim.y, size.value.clusterDim.z = cluster
+    together.id = api.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_COOPERATIVE
+    together.value.cooperative = launch.cooperative
+    config.gridDimX, config.gridDimY, config.gridDimZ = launch.grid
+    config.blockDimX, config.blockDimY, config.blockDimZ = launch.block
+    config.sharedMemBytes, config.hStream = launch.shared, stream
+    config.attrs, config.numAttrs = [size, together], 2
+    return config
 
 
 def _load(ptx: str, device: DeviceInfo) -> Any:

@@ -40,6 +40,7 @@ class Call(NamedTuple):
     arguments: list[Argument]
     variables: tuple[tuple[str, int], ...] = ()  # the symbol and buffer of each that the host holds
     cooperative: bool = False
+    cluster: Dim3 | None = None
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from ptxlab.launch.plan import Argument, DeviceMemory, Pointer, Structure
 from ptxlab.launch.scope import Bindings, declaration
 from ptxlab.launch.shape import element_shape
 from ptxlab.launch.structs import AsArray, Packed, example, pack
+from ptxlab.launch.tensor_maps import MAP_BYTES, TensorMap
 from ptxlab.ptx.layout import scalar_type
 from ptxlab.ptx.tree import Function, Variable
 from ptxlab.ptx.types import TYPES
@@ -54,7 +55,8 @@ class Arguments:
     def argument(self, name: str, pointers: Mapping[str, Pointer]) -> Argument:
         value = self.values[name] if name in self.values else pointers[name]
         if isinstance(value, Packed):
-            return Structure(bytes(value.data), {at: pointers[each.name] for at, (each, _) in value.arrays.items()})
+            inside = {at: pointers[each.name] for at, (each, _) in value.arrays.items()}
+            return Structure(bytes(value.data), inside, tuple(value.maps))
         return value
 
     @property
@@ -140,8 +142,17 @@ def takes_array(param: Param, declared: Variable) -> bool:
 
 def cast_value(param: Param, declared: Variable, value: Any, as_array: AsArray) -> np.generic | Packed:
     """A value that travels in the parameter itself."""
+    if isinstance(value, TensorMap) and (param.kind, param.size) != ("bytes", MAP_BYTES):
+        raise ArgumentError(
+            f"`{param.name}` got a tensor map, which goes by value: declare it `const __grid_constant__ CUtensorMap`, "
+            f"or in PTX `.param .align 64 .b8 {param.name}[{MAP_BYTES}]`"
+        )
     if param.kind == "bytes":
-        return pack(param, value, as_array) if isinstance(value, tuple | dict) else _cast_structure(param, value)
+        return (
+            pack(param, value, as_array)
+            if isinstance(value, tuple | dict | TensorMap)
+            else _cast_structure(param, value)
+        )
     if param.kind == "array":
         if param.extents or not isinstance(value, int | np.integer):
             dtype = spell(TYPES[param.type or "f32"].dtype)
@@ -221,6 +232,10 @@ def _check_dtype(info: KernelInfo, param: Param, dtype: np.dtype) -> None:
 def _cast_structure(param: Param, value: Any) -> np.generic:
     if isinstance(value, bytes | bytearray):
         value = np.frombuffer(value, np.uint8)
+    if param.size == MAP_BYTES and isinstance(value, np.ndarray) and value.nbytes != MAP_BYTES:
+        raise ArgumentError(
+            f"`{param.name}` got an array; if it is a `CUtensorMap`, pass ptxlab.tensor_map(array, box)"
+        )
     if not isinstance(value, np.generic | np.ndarray) or value.dtype.hasobject:
         raise ArgumentError(
             f"`{param.name}` is a structure of {param.size} bytes, and got {describe(value)}; "

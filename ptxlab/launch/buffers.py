@@ -59,7 +59,7 @@ def on_host(launch: Launch, download: Download) -> Launch:
 
     def moved(argument: Any) -> Any:
         if isinstance(argument, Structure):
-            return Structure(argument.data, {at: moved(each) for at, each in argument.pointers.items()})
+            return replace(argument, pointers={at: moved(each) for at, each in argument.pointers.items()})
         return pointers[argument.name] if isinstance(argument, Pointer) else argument
 
     variables = {symbol: moved(each) for symbol, each in launch.variables.items()}

@@ -69,6 +69,7 @@ class Structure:
 
     data: bytes
     pointers: dict[int, Pointer]
+    maps: tuple[int, ...] = ()  # the offsets of tensor maps, each of which starts with its array's address
 
 
 Argument = bytes | Pointer | Structure  # a scalar is its little-endian bytes
@@ -102,13 +103,14 @@ class Launch:
     chip: int | None = None  # whose tensor cores to simulate, where it is not the target's: 90 for sm_90
     note: str = ""  # what of the shape was chosen by default
     bytes_moved: int = 0  # if each array is read or written once
+    cluster: Dim3 | None = None
     others: list[Pointer] = field(default_factory=list)  # arrays that only pointers in memory lead to
     explain: Callable[[int], str | None] | None = None  # words a stray address that the host knows more about
     heap: Any = None  # what earlier launches have left of the simulator's `malloc`; see `Outcome.heap`
 
     @property
     def shape(self) -> LaunchShape:
-        return LaunchShape(self.grid, self.block, self.shared, self.note, self.cooperative)
+        return LaunchShape(self.grid, self.block, self.shared, self.note, self.cooperative, self.cluster)
 
     @property
     def on_device(self) -> bool:

@@ -24,6 +24,7 @@ from ptxlab.ptx.types import TYPES
 MAX_THREADS = 1024
 MAX_BLOCK = (1024, 1024, 64)
 MAX_GRID = (2**31 - 1, 65535, 65535)
+MAX_CLUSTER, MAX_PORTABLE_CLUSTER = 16, 8
 MAX_STATIC_SHARED = 48 * 1024
 MAX_SHARED = 227 * 1024  # the most that any GPU gives one block
 
@@ -37,6 +38,7 @@ class LaunchShape:
     shared: int
     note: str = ""  # what was chosen by default
     cooperative: bool = False  # all blocks run at once, and can wait for each other
+    cluster: Dim3 | None = None
 
     @property
     def threads(self) -> int:
@@ -44,9 +46,9 @@ class LaunchShape:
 
     def __str__(self) -> str:
         shared = f", {self.shared:,} shared bytes" if self.shared else ""
-        return (
-            f"grid {format_dim(self.grid)}, block {format_dim(self.block)}{shared}" + ", cooperative" * self.cooperative
-        )
+        cluster = f", cluster {format_dim(self.cluster)}" if self.cluster else ""
+        shape = f"grid {format_dim(self.grid)}{cluster}, block {format_dim(self.block)}{shared}"
+        return shape + ", cooperative" * self.cooperative
 
 
 def format_dim(dim: Dim3) -> str:
@@ -74,7 +76,9 @@ class ShapeRules:
         self._required = self._directive("reqntid")
         self._most = math.prod(self._directive("maxntid") or (MAX_THREADS,))
 
-    def choose(self, grid: Any, block: Any, shared: Any, arrays: Mapping[str, tuple[int, ...]]) -> LaunchShape:
+    def choose(
+        self, grid: Any, block: Any, shared: Any, arrays: Mapping[str, tuple[int, ...]], cluster: Any = None
+    ) -> LaunchShape:
         """Check what is given, and fill in a `grid` or `block` of None from the shapes of the `arrays`."""
         note = ""
         if grid is None or block is None:
@@ -85,12 +89,18 @@ class ShapeRules:
             if block is None or any(self._reads(axis, "%ctaid") for axis in "xyz"):
                 note = f"default {what}" + (f", covering {name}" if name else "")
         block = self._check_block(self._default_block(extent) if block is None else block)
+        cluster = self._check_cluster(cluster)
         if grid is None:
             grid = tuple(
-                max(1, cdiv(length, threads)) if self._reads(axis, "%ctaid") else 1
-                for length, threads, axis in zip(extent, block, "xyz", strict=True)
+                blocks * (max(1, cdiv(length, threads * blocks)) if self._reads(axis, "%ctaid", "%clusterid") else 1)
+                for length, threads, blocks, axis in zip(extent, block, cluster or (1, 1, 1), "xyz", strict=True)
             )
-        return LaunchShape(_dim3("grid", grid, MAX_GRID), block, self._check_shared(shared), note)
+        grid = _dim3("grid", grid, MAX_GRID)
+        if cluster and any(map(operator.mod, grid, cluster)):
+            raise ArgumentError(
+                f"grid is {format_dim(grid)} blocks, which is no whole number of clusters of {format_dim(cluster)}"
+            )
+        return LaunchShape(grid, block, self._check_shared(shared), note, cluster=cluster)
 
     def check_static_shared(self, source: str, line: int | None) -> None:
         limit = MAX_SHARED if self._module.target.endswith(("a", "f")) else MAX_STATIC_SHARED
@@ -127,6 +137,23 @@ class ShapeRules:
                 f"block {format_dim(block)} has {threads} threads, and {limit}; use a smaller block and a larger grid"
             )
         return block
+
+    def _check_cluster(self, value: Any) -> Dim3 | None:
+        own = self._directive("reqnctapercluster")
+        cluster = own if value is None else _dim3("cluster", value, (MAX_CLUSTER,) * 3)
+        if cluster is None:
+            if self._directive("explicitcluster"):
+                raise ArgumentError("the kernel has .explicitcluster, so it needs a cluster size: pass one such as 2")
+            return None
+        if own and cluster != own:
+            raise ArgumentError(f"cluster is {format_dim(cluster)}, but the kernel demands {format_dim(own)}")
+        most = min(MAX_CLUSTER, math.prod(self._directive("maxclusterrank") or (MAX_CLUSTER,)))
+        if math.prod(cluster) > most:
+            limit = "the kernel's .maxclusterrank" if most < MAX_CLUSTER else "CUDA"
+            raise ArgumentError(
+                f"cluster {format_dim(cluster)} has {math.prod(cluster)} blocks, and {limit} allows {most}"
+            )
+        return cluster
 
     def _check_shared(self, value: Any) -> int:
         shared = _whole(value)

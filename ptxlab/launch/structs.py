@@ -13,10 +13,12 @@ import numpy as np
 from ptxlab.base.errors import ArgumentError
 from ptxlab.base.info import Param
 from ptxlab.launch.casting import cast_scalar, describe, spell
+from ptxlab.launch.tensor_maps import MAP_BYTES, TensorMap
 from ptxlab.ptx.layout import members, notes, pointee, scalar_type
 from ptxlab.ptx.types import TYPES
 
 MAX_UNTYPED_MEMBERS = 128
+_MAP_ALIGNMENT = 64
 
 # The array that a value is, checked against the pointer that it is for; None if it is no array.
 AsArray = Callable[[Param, Any], Any]
@@ -26,8 +28,17 @@ AsArray = Callable[[Param, Any], Any]
 class Packed:
     data: bytearray  # with zeros in the place of each array's address
     arrays: dict[int, tuple[Param, Any]] = field(default_factory=dict)  # by offset; each is named like `view.data`
+    maps: list[int] = field(default_factory=list)  # the offsets of tensor maps
+
+    def add_map(self, name: str, offset: int, value: TensorMap, as_array: AsArray) -> None:
+        pointer = Param(name, "array", address_taken=True, guessed=True)
+        self.data[offset : offset + MAP_BYTES] = value.data
+        self.arrays[offset] = pointer, as_array(pointer, value.array)
+        self.maps.append(offset)
 
     def __str__(self) -> str:
+        if self.maps and len(self.data) == MAP_BYTES:
+            return repr(TensorMap(None, bytes(self.data)))[1:-1]
         return f"a struct of {len(self.data)} bytes"
 
 
@@ -44,7 +55,9 @@ def pointer_param(param: Param, target: np.dtype) -> Param:
 
 def pack(param: Param, values: Any, as_array: AsArray) -> Packed:
     packed = Packed(bytearray(param.size))
-    if param.layout is not None:
+    if isinstance(values, TensorMap):
+        packed.add_map(param.name, 0, values, as_array)
+    elif param.layout is not None:
         _pack_member(packed, param.name, param.layout, 0, values, as_array)
     else:
         _pack_untyped(packed, param, values, as_array)
@@ -67,6 +80,8 @@ def _pack_member(packed: Packed, name: str, dtype: np.dtype, offset: int, value:
     is_compound = dtype.subdtype is not None or dtype.names is not None
     if isinstance(value, bytes | np.void) and len(bytes(value)) == dtype.itemsize:  # type: ignore[arg-type]
         packed.data[offset : offset + dtype.itemsize] = bytes(value)  # type: ignore[arg-type]
+    elif isinstance(value, TensorMap) and dtype.itemsize == MAP_BYTES:
+        packed.add_map(name, offset, value, as_array)
     elif is_compound:
         for part, member, start, each in _matched(name, dtype, value):
             _pack_member(packed, name + part, member, offset + start, each, as_array)
@@ -117,7 +132,7 @@ def _pack_untyped(packed: Packed, param: Param, values: Any, as_array: AsArray) 
             return {(): ()} if param.size - 16 < end <= param.size and max(loads, default=-1) < end else {}
         found = {}
         for data in forms[index]:
-            start = end + -end % len(data)
+            start = end + -end % min(len(data), _MAP_ALIGNMENT)
             overlapped = any(offset in loads for offset in range(end, start + len(data)) if offset != start)
             suits = loads[start] == len(data) if start in loads else len(data) >= 4
             if type(leaves[index][1]) not in (int, float) or (suits and not overlapped):
@@ -133,9 +148,11 @@ def _pack_untyped(packed: Packed, param: Param, values: Any, as_array: AsArray) 
             f"`{param.name}` is a structure of {param.size} bytes, and {describe(values)} {why}; "
             "give each member, and each number its type, as in (y, np.int32(4))"
         )
-    for (offset, data), pointer, array in zip(found[0], pointers, arrays, strict=True):
+    for (offset, data), pointer, array, (_, value) in zip(found[0], pointers, arrays, leaves, strict=True):
         packed.data[offset : offset + len(data)] = data
-        if array is not None:
+        if isinstance(value, TensorMap):
+            packed.add_map(pointer.name, offset, value, as_array)
+        elif array is not None:
             packed.arrays[offset] = pointer, array
 
 
@@ -149,6 +166,8 @@ def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 def _forms(name: str, value: Any) -> list[bytes]:
     """The bytes of a number at each width that it may have."""
+    if isinstance(value, TensorMap):
+        return [value.data]
     if isinstance(value, np.generic | bool):
         return [np.array(value).tobytes()]
     if isinstance(value, float):

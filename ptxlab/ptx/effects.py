@@ -33,10 +33,21 @@ class Action(StrEnum):
     ARRIVE = auto()
     COUNT_BYTES = auto()
     AWAIT_PHASE = auto()
+    START = auto()  # hands work to a `Unit`
+    COMMIT = auto()  # gathers that work into a group
+    AWAIT = auto()
+    SIGNAL = auto()  # has a unit tell an mbarrier once its work is done
+    FENCE_REGISTERS = auto()
+    FILL = auto()
+    PUBLISH_MAP = auto()
+    ALLOCATE = auto()  # this and the next are of tensor memory
+    DEALLOCATE = auto()
     FENCE = auto()
     PROXY_FENCE = auto()
     BARRIER = auto()
     WARP_BARRIER = auto()
+    CLUSTER_ARRIVE = auto()
+    CLUSTER_WAIT = auto()
     COLLECTIVE = auto()  # lanes of a warp pool their values
     SLEEP = auto()
     BRANCH = auto()
@@ -45,6 +56,17 @@ class Action(StrEnum):
     RETURN = auto()
     EXIT = auto()
     TRAP = auto()
+
+
+class Unit(Enum):
+    """What carries out an asynchronous operation. Each has its own way to tell that it is done."""
+
+    INBOUND = "inbound"  # copies and stores into shared memory: an mbarrier counts their bytes
+    OUTBOUND = "outbound"  # bulk copies to global memory, in groups
+    WARPGROUP_CORE = "warpgroup_core"  # `wgmma`, in groups
+    TENSOR_CORE = "tensor_core"  # `tcgen05.mma` and `.cp`, which a commit tells an mbarrier of
+    TENSOR_LOADS = "tensor_loads"
+    TENSOR_STORES = "tensor_stores"
 
 
 class Arithmetic(Enum):
@@ -71,21 +93,26 @@ class Effects:
     order: MemoryOrder | None = None  # None for a weak access
     scope: MemoryScope = "gpu"
     proxy: Proxy = "generic"
+    unit: Unit | None = None
+    remote: bool = False  # it names `.shared::cluster`
     volatile: bool = False
     whole_warp: bool = False  # all 32 lanes run it together
+    whole_warpgroup: bool = False  # and so do four warps
     has_result: bool = True  # a register as its first operand is written
+    accumulates: bool = False  # and read
     reads_carry: bool = False
     writes_carry: bool = False
 
     @cached_property
     def reads_memory(self) -> bool:
         """Into a register, or on its way to other memory."""
-        return self.action in (Action.LOAD, Action.ATOMIC, Action.COPY, Action.AWAIT_PHASE)
+        return self.action in (Action.LOAD, Action.ATOMIC, Action.COPY, Action.AWAIT_PHASE, Action.START)
 
     @cached_property
     def writes_memory(self) -> bool:
         updates = (Action.ATOMIC, Action.REDUCTION, Action.ARRIVE_AFTER_COPIES, Action.ARRIVE, Action.COUNT_BYTES)
-        return self.action in (Action.STORE, Action.COPY, *updates)
+        bulk = (Action.START, Action.SIGNAL, Action.FILL, Action.PUBLISH_MAP, Action.ALLOCATE, Action.DEALLOCATE)
+        return self.action in (Action.STORE, Action.COPY, *updates, *bulk)
 
     @property
     def acquires(self) -> bool:
@@ -116,7 +143,8 @@ class Effects:
     @cached_property
     def steers(self) -> bool:
         """It may send its threads elsewhere, or make them wait."""
-        return self.transfers_control or self.action in (Action.BARRIER, Action.WARP_BARRIER, Action.COLLECTIVE)
+        waits = (Action.BARRIER, Action.WARP_BARRIER, Action.CLUSTER_WAIT, Action.COLLECTIVE)
+        return self.transfers_control or self.action in waits
 
 
 _MODIFIERS: dict[str, dict[str, Any]] = {
@@ -127,13 +155,15 @@ _MODIFIERS: dict[str, dict[str, Any]] = {
     "nc": {"proxy": "texture"},
     "cc": {"writes_carry": True},
 }
+_WEAK = (Action.START, Action.PUBLISH_MAP, Action.PROXY_FENCE)  # an order that these name is not a thread's
 _PROXIES: dict[str, dict[str, Any]] = {proxy: {"proxy": proxy} for proxy in get_args(Proxy)}
 _WORDS: dict[str, dict[str, Any]] = {
     **_MODIFIERS,
     **_PROXIES,
     **{action.value: {"action": action} for action in Action},
     **{operation.value: {"operation": operation} for operation in Arithmetic},
-    **{flag: {flag: True} for flag in ("whole_warp", "has_result", "reads_carry")},
+    **{unit.value: {"unit": unit} for unit in Unit},
+    **{flag: {flag: True} for flag in ("whole_warp", "whole_warpgroup", "has_result", "accumulates", "reads_carry")},
     "weak": {"order": None},
     "no_result": {"has_result": False},
 }
@@ -153,7 +183,9 @@ def effects_of(opcode: str, modifiers: tuple[str, ...]) -> Effects:
     meanings = _MODIFIERS | _PROXIES if facts.get("action") is Action.PROXY_FENCE else _MODIFIERS
     for modifier in reversed(modifiers):  # of two state spaces, the first counts
         facts |= meanings.get(modifier.partition("::")[0], {})
-    return Effects(**facts)
+    if facts.get("action") in _WEAK:
+        facts["order"] = None
+    return Effects(**facts, remote="shared::cluster" in modifiers)
 
 
 @cache

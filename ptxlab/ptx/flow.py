@@ -207,7 +207,7 @@ def writes(instruction: Instruction) -> list[str]:
 
 def reads(instruction: Instruction) -> list[str]:
     """The names in its guard and its other operands. Those in `Body.registers` are registers."""
-    sources = instruction.operands[_has_destination(instruction) :]
+    sources = instruction.operands[_has_destination(instruction) and not effects(instruction).accumulates :]
     return [name for operand in (instruction.guard, *sources) for name in names_in(operand)]
 
 

@@ -69,23 +69,24 @@ def lowest_version(target: str) -> Version:
     return TARGETS[target]
 
 
-def requirements(module: Module) -> tuple[int, Version]:
+def requirements(module: Module, at_least: int = DEFAULT_TARGET) -> tuple[str, Version]:
     """The lowest target, sm_75 at least, and the lowest version that the module's functions need."""
     needs = [need for function in module.functions.values() for need in _needs(function)]
-    target = max([DEFAULT_TARGET, *(target for target, _ in needs)])
-    return target, max([lowest_version(f"sm_{target}"), *(version for _, version in needs)])
+    number = max([DEFAULT_TARGET, at_least, *(number for number, _, _ in needs)])
+    target = f"sm_{number}" + "a" * any(is_specific for _, _, is_specific in needs)
+    return target, max([lowest_version(target), *(version for _, version, _ in needs)])
 
 
-def _needs(function: Function) -> Iterator[tuple[int, Version]]:
-    yield from (DIRECTIVES[each.name] for each in function.directives if each.name in DIRECTIVES)
+def _needs(function: Function) -> Iterator[tuple[int, Version, bool]]:
+    yield from ((*DIRECTIVES[each.name], False) for each in function.directives if each.name in DIRECTIVES)
     body = flow.flatten(function)
     for instruction in body.instructions:
         if signature := table.match(instruction, body.registers):
-            yield signature.target, signature.version
+            yield signature.target, signature.version, signature.last_target is not None
         if instruction.opcode in ("mov", "cvt"):
             for name in flow.reads(instruction):
                 if name in SPECIAL_REGISTERS and name not in body.registers:
-                    yield SPECIAL_REGISTERS[name].target, SPECIAL_REGISTERS[name].version
+                    yield SPECIAL_REGISTERS[name].target, SPECIAL_REGISTERS[name].version, False
 
 
 def add_header(text: str, arch: str | None = None) -> str:
@@ -99,7 +100,7 @@ def add_header(text: str, arch: str | None = None) -> str:
     except CompileError as error:
         column = error.column and error.column - len(provisional) * (error.line == 1)
         raise CompileError(error.message, error.line, column, text) from None
-    number, version = requirements(module)
-    target = arch or f"sm_{number}"
+    lowest, version = requirements(module)
+    target = arch or lowest
     major, minor = max(version, lowest_version(target))
     return f".version {major}.{minor} .target {target} .address_size 64 {text}"

@@ -5,6 +5,10 @@
     add{.rnd}.f32|f64  d, a, b  sm_53 4.2   a form: its modifiers, its operands, the lowest target and version
     with .rm .rp+.f32           sm_60 5.0   what forms need if they carry `.rm`, or both `.rp` and `.f32`
     never .v4+.f64                          what no form may carry
+    .shape = n(8..32/8)                     the words n8, n16, n24 and n32
+
+A form for `sm_90a` needs that very chip. `sm_90a..` holds for later targets that end in `a` or `f` too, and
+`sm_100a..119` for those up to sm_119.
 
 `with` and `never` hold for their paragraph, or for the whole file if they come before the first one.
 Braces hold what is optional, and `|` separates choices. An operand is read, and has the form's first type, unless:
@@ -16,6 +20,8 @@ Braces hold what is optional, and `|` separates choices. An operand is read, and
     (a)         a call's list               a*4, a*v    a vector of four, or of what `.v2`, `.v4` or `.v8` says
     #a          it is a constant            a+          its register may be wider
     a=0..15     a constant's values         a if .x     it is there only with that modifier
+    a*n/2       half the shape's N          a*2x        twice what `.x1` to `.x128` says
+    [a]*r       coordinates follow the address, as many as `.1d` to `.5d` says
 """
 
 from __future__ import annotations
@@ -32,20 +38,42 @@ from typing import Literal, NamedTuple
 from ptxlab.ptx.signature import Signature, Slot
 from ptxlab.ptx.types import TYPES, Type
 
-FAMILIES = ("integer", "float", "compare", "convert", "memory", "atomic", "sync", "matrix", "control", "video")
+FAMILIES = (
+    "integer",
+    "float",
+    "compare",
+    "convert",
+    "memory",
+    "atomic",
+    "sync",
+    "matrix",
+    "control",
+    "video",
+    "cluster",
+    "bulk",
+    "warpgroup",
+    "tensor_memory",
+)
 OLDEST_TARGET = 20
 OLDEST_VERSION = (2, 3)  # the first with `.address_size`
 TYPE_MODIFIERS = frozenset({*TYPES, "e4m3", "e5m2", "u4", "s4", "u2", "s2", "b1"})
 
 # ptxas takes modifiers in any order, but tells two of one kind apart by which comes first.
-_IN_ORDER = (TYPE_MODIFIERS, {"row", "col"}, {"shared", "shared::cta", "global"}, {"and", "xor", "popc"})
+_IN_ORDER = (
+    TYPE_MODIFIERS,
+    {"row", "col"},
+    {"shared", "shared::cta", "shared::cluster", "global"},
+    {"and", "xor", "popc"},
+)
 _KIND_OF = {word: frozenset(words) for words in _IN_ORDER for word in words}
 _MOST_EXAMPLES = 256
-_ROW = re.compile(r"(\S+)\s*(.*?)\s*(?:sm_(\d+) (\d)\.(\d))?")
+_ROW = re.compile(r"(\S+)\s*(.*?)\s*(?:sm_(\d+)(a(?:\.\.\d*)?)? (\d)\.(\d))?")
+_ANY_LATER = 999
 _OPERAND = re.compile(
-    r"(?P<mark>[#\[<(]?)(?P<name>\w+)[\]>)]?(?::(?P<type>\w+))?(?P<second>\|p)?(?:\*(?P<count>\w))?(?P<wider>\+)?"
+    r"(?P<mark>[#\[<(]?)(?P<name>\w+)[\]>)]?(?::(?P<type>\w+))?(?P<second>\|p)?(?:\*(?P<count>[\w/]+))?(?P<wider>\+)?"
     r"(?:=(?P<values>\S+))?(?: if \.(?P<condition>\w+))?"
 )
+_MEASURES = {"v": r"v([248])", "n": r"m\d+n(\d+)k\d+", "x": r"x(\d+)", "r": r"(\d)d"}
 _ROLES: dict[str, Literal["address", "label"]] = {"[": "address", "<": "label"}
 _Sets = dict[str, tuple[str, ...]]
 
@@ -65,6 +93,7 @@ class _Note(NamedTuple):
     is_never: bool
     target: int
     version: tuple[int, int]
+    last_target: int | None
 
 
 @dataclass
@@ -105,13 +134,14 @@ class Form:
         return [word for word in modifiers if any(word in words for words in case)]
 
     def signatures(self, modifiers: tuple[str, ...]) -> Iterator[Signature]:
-        _, operands, target, version = _columns(self.row)
+        _, operands, target, version, last = _columns(self.row)
         for note in self._notes_on(modifiers):
             target, version = max(target, note.target), max(version, note.version)
+            last = last or note.last_target
         short, long = re.sub(r"\{.*?\}", "", operands), re.sub(r"[{}]", "", operands)
         for shape in dict.fromkeys((short, long)):
             slots = (self._slot(text, modifiers) for text in shape.split(", ") if text)
-            yield Signature(tuple(slot for slot in slots if slot), target, version, self.paragraph.help)
+            yield Signature(tuple(slot for slot in slots if slot), target, version, self.paragraph.help, last)
 
     def examples(self) -> Iterator[tuple[str, ...]]:
         """Every spelling, or if there are too many, enough to show each modifier with each type."""
@@ -146,17 +176,18 @@ class Form:
         if parts["condition"] and set(_words(parts["condition"], self.sets)).isdisjoint(modifiers):
             return None
         mark, name = parts["mark"], parts["name"]
-        length = next((int(word[1]) for word in modifiers if word in ("v2", "v4", "v8")), 1)
+        count = _count(parts["count"] or "1", modifiers)
         return Slot(
             role=_ROLES.get(mark) or ("write" if name == "d" else "read"),
             type=None if mark in ("<", "(") else _type(parts["type"] or "1", modifiers),
-            count=0 if mark == "(" else length if parts["count"] == "v" else int(parts["count"] or 1),
+            count={"(": 0, "[": 1}.get(mark, count),
             wider=bool(parts["wider"]),
             second=TYPES["pred"] if parts["second"] else None,
             constant=mark == "#",
-            braces=parts["count"] == "1",
+            braces=count == 1 and parts["count"] not in (None, "v") and mark != "[",
             values=_values(parts["values"]) if parts["values"] else None,
             fixed=parts["type"] in TYPES,
+            coordinates=count if mark == "[" and parts["count"] else 0,
             name=name,
         )
 
@@ -191,7 +222,7 @@ def _read(family: str) -> Iterator[Form]:
     for line in data_lines(family):
         if line[0] == ".":
             name, _, *words = line[1:].split()
-            sets = {**sets, name: _words("|".join(words), sets)}
+            sets = {**sets, name: _words("|".join(each for word in words for each in _expanded(word)), sets)}
         elif line[0] == ">":
             paragraph = Paragraph(family, line[2:], list(whole_file.notes))
         elif line.startswith(("with ", "never ")):
@@ -201,24 +232,37 @@ def _read(family: str) -> Iterator[Form]:
                 yield Form(opcode, line, paragraph, sets)
 
 
+def _expanded(word: str) -> list[str]:
+    parts = re.fullmatch(r"(.*)\((.*)\)(.*)", word)
+    return [f"{parts[1]}{number}{parts[3]}" for number in _values(parts[2])] if parts else [word]
+
+
+def _count(text: str, modifiers: tuple[str, ...]) -> int:
+    parts = re.fullmatch(r"(\d*)([vnxr]?)(?:/(\d))?", text)
+    assert parts, text
+    found = (re.fullmatch(_MEASURES[parts[2]], word) for word in modifiers) if parts[2] else ()
+    return int(parts[1] or 1) * next((int(each[1]) for each in found if each), 1) // int(parts[3] or 1)
+
+
 def _words(place: str, sets: _Sets) -> tuple[str, ...]:
     return tuple(word for name in place.split("|") for word in sets.get(name, (name,)))
 
 
 @cache
-def _columns(row: str) -> tuple[str, str, int, tuple[int, int]]:
+def _columns(row: str) -> tuple[str, str, int, tuple[int, int], int | None]:
     parts = _ROW.fullmatch(" ".join(row.split()))
     assert parts, row
     if parts[3] is None:
-        return parts[1], parts[2], OLDEST_TARGET, OLDEST_VERSION
-    return parts[1], parts[2], int(parts[3]), (int(parts[4]), int(parts[5]))
+        return parts[1], parts[2], OLDEST_TARGET, OLDEST_VERSION, None
+    last = None if not parts[4] else int(parts[3]) if parts[4] == "a" else int(parts[4][3:] or _ANY_LATER)
+    return parts[1], parts[2], int(parts[3]), (int(parts[5]), int(parts[6])), last
 
 
 def _parse_note(line: str, sets: _Sets) -> Iterator[_Note]:
-    keyword, cases, target, version = _columns(line)
+    keyword, cases, target, version, last = _columns(line)
     for case in cases.split():
         parts = tuple(frozenset(_words(name, sets)) for name in case[1:].split("+."))
-        yield _Note(parts, keyword == "never", target, version)
+        yield _Note(parts, keyword == "never", target, version, last)
 
 
 def _fits(pattern: Pattern, modifiers: tuple[str, ...]) -> bool:
@@ -265,5 +309,6 @@ def _type(text: str, modifiers: tuple[str, ...]) -> Type | None:
 
 
 def _values(text: str) -> Sequence[int]:
-    low, dots, high = text.partition("..")
-    return range(int(low), int(high) + 1) if dots else tuple(map(int, text.split("/")))
+    if parts := re.fullmatch(r"(\d+)\.\.(\d+)(?:/(\d+))?", text):
+        return range(int(parts[1]), int(parts[2]) + 1, int(parts[3] or 1))
+    return tuple(map(int, text.split("/")))

@@ -72,7 +72,8 @@ def constant_problem(slot: Slot, constant: Integer | Float) -> str | None:
             return f"is an integer, but must be .{wanted}; write `{constant.value}.0`"
         if slot.values is not None and constant.value not in slot.values:
             values = slot.values
-            return "must be " + (f"{values[0]} to {values[-1]}" if len(values) > 3 else either(map(str, values)))
+            steps = f", in steps of {values.step}" if isinstance(values, range) and values.step > 1 else ""
+            return "must be " + (f"{values[0]} to {values[-1]}{steps}" if len(values) > 3 else either(map(str, values)))
         return None
     if wanted.kind == "f" or (wanted.kind == "b" and wanted.bits == constant.width):
         return None

@@ -22,6 +22,7 @@ class Slot:
     braces: bool = False  # written `{a}` even if `count` is 1
     values: Sequence[int] | None = None  # what an immediate may be
     fixed: bool = False  # `type` is the same in every spelling, and ptxas holds to it more strictly
+    coordinates: int = 0  # that follow an address in its brackets, as in `[map, {x, y}]`
     name: str = field(default="", compare=False)
 
 
@@ -31,3 +32,7 @@ class Signature:
     target: int  # lowest sm_ number
     version: tuple[int, int]  # lowest .version
     help: str
+    last_target: int | None = None  # if it needs a target that ends in `a` or `f`: the highest sm_ number
+
+    def suits(self, number: int, is_specific: bool) -> bool:
+        return self.target <= number and (self.last_target is None or (is_specific and number <= self.last_target))

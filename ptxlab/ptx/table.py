@@ -10,7 +10,7 @@ from ptxlab.ptx.describe import meaning_of
 from ptxlab.ptx.notation import data_lines, forms
 from ptxlab.ptx.printer import format_operand
 from ptxlab.ptx.signature import Signature, Slot
-from ptxlab.ptx.tree import Instruction, Name, Not, Operand, Parenthesized, Vector
+from ptxlab.ptx.tree import Address, Instruction, Name, Not, Operand, Parenthesized, Vector
 from ptxlab.ptx.types import Type
 
 OPCODES = frozenset(forms())
@@ -77,6 +77,8 @@ def match(instruction: Instruction, registers: Mapping[str, Type] | None = None)
 def has_shape(operand: Operand, slot: Slot) -> bool:
     if isinstance(operand, Parenthesized) or slot.count == 0:
         return isinstance(operand, Parenthesized) and slot.count == 0
+    if isinstance(operand, Address | Name) and isinstance(operand, Address) != (slot.role == "address"):
+        return False
     return slot.count == (len(operand.elements) if isinstance(operand, Vector) else 1)
 
 
@@ -108,15 +110,18 @@ def unlisted(opcode: str, modifiers: tuple[str, ...]) -> str | None:
     return next((form.paragraph.help for form in rows if form.fits(without_ignored(opcode, modifiers))), None)
 
 
-def spellings(newest: tuple[int, int] = (9, 0)) -> Iterator[tuple[str, tuple[str, ...], Signature]]:
+def spellings(
+    newest: tuple[int, int] = (9, 0), specific: bool = False
+) -> Iterator[tuple[str, tuple[str, ...], Signature]]:
     """Examples of every form, each in every shape of operands: all of its spellings unless there are hundreds.
 
-    Forms of a version after `newest` are left out; the default is what CUDA 13.0 assembles.
+    Forms of a version after `newest` are left out; the default is what CUDA 13.0 assembles. `specific` gives
+    the forms that need a target such as sm_90a, in place of the others.
     """
     for opcode, rows in forms().items():
         for modifiers in dict.fromkeys(example for form in rows for example in form.examples()):
             for signature in signatures(opcode, modifiers):
-                if signature.version <= newest:
+                if signature.version <= newest and (signature.last_target is not None) == specific:
                     yield opcode, modifiers, signature
 
 

@@ -51,8 +51,10 @@ class CompiledKernel:
     def check(self, args: Sequence[object]) -> Arguments:
         return check_arguments(self.info, self.entry, args, self._names, gpu.device_array, self.variables)
 
-    def shape(self, arguments: Arguments, grid: Any, block: Any, shared: Any, cooperative: bool) -> LaunchShape:
-        shape = self._rules.choose(grid, block, shared, arguments.shapes)
+    def shape(
+        self, arguments: Arguments, grid: Any, block: Any, shared: Any, cooperative: bool, cluster: Any = None
+    ) -> LaunchShape:
+        shape = self._rules.choose(grid, block, shared, arguments.shapes, cluster)
         return replace(shape, cooperative=True) if cooperative else shape
 
     def bind(
@@ -72,6 +74,7 @@ class CompiledKernel:
             timeout=check_timeout(timeout),
             variables={param.symbol: pointers[name] for name, param in arguments.params.items() if param.symbol},
             cooperative=shape.cooperative,
+            cluster=shape.cluster,
             note=shape.note,
             bytes_moved=arguments.bytes_moved,
         )

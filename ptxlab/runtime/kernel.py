@@ -123,6 +123,7 @@ class Kernel(LiveFacade[CompiledKernel]):
         timeout: float | None = 10.0,
         schedule: int | None = None,
         cooperative: bool = False,
+        cluster: Dim | None = None,
     ) -> Run:
         """Run the kernel, and write its results into the arrays in `args`.
 
@@ -130,12 +131,16 @@ class Kernel(LiveFacade[CompiledKernel]):
         they were. Arrays on a GPU are used in place, in this process, where a fault or a hang cannot be contained.
         """
         schedule = as_seed(schedule)
-        call = None if check or cooperative or schedule is not None else recognise(args, grid, block, shared, timeout)
+        call = (
+            None
+            if check or cooperative or schedule is not None
+            else recognise(args, grid, block, shared, timeout, cluster)
+        )
         if call is not None and call.key in self._repeats:
             chosen, _ = backends.choose(backend, None, self._record.module.target, on_device=True)
             if chosen == "gpu":
                 return Run(self._repeats[call.key].run(call))
-        arguments, launch = self._bind(args, grid, block, shared, timeout, cooperative)
+        arguments, launch = self._bind(args, grid, block, shared, timeout, cooperative, cluster)
         check_writable(arguments)
         result = finish(backends.execute(launch, backend, bool(check), schedule))
         if call is not None and result.run.backend == "gpu":
@@ -169,11 +174,14 @@ class Kernel(LiveFacade[CompiledKernel]):
         shared: int = 0,
         timeout: float | None = 10.0,
         cooperative: bool = False,
+        cluster: Dim | None = None,
     ) -> Profile:
         """Count instructions, divergent branches and memory requests on the simulator. The arrays are not changed."""
         from ptxlab.analysis.profile import Profile, profile_steps
 
-        launch = self._plan(*args, grid=grid, block=block, shared=shared, timeout=timeout, cooperative=cooperative)
+        launch = self._plan(
+            *args, grid=grid, block=block, shared=shared, timeout=timeout, cooperative=cooperative, cluster=cluster
+        )
         return Profile(finish(profile_steps(launch)))
 
     @_by_position
@@ -186,12 +194,15 @@ class Kernel(LiveFacade[CompiledKernel]):
         timeout: float | None = 10.0,
         schedule: int | None = None,
         cooperative: bool = False,
+        cluster: Dim | None = None,
     ) -> Debugger:
         """Step through a launch on the simulator, forward and back. It runs on copies of the arrays."""
         from ptxlab.analysis.debugger import debug
 
         schedule = as_seed(schedule)
-        launch = self._plan(*args, grid=grid, block=block, shared=shared, timeout=timeout, cooperative=cooperative)
+        launch = self._plan(
+            *args, grid=grid, block=block, shared=shared, timeout=timeout, cooperative=cooperative, cluster=cluster
+        )
         return debug(launch, schedule)
 
     def to_cuda(self) -> str:
@@ -212,15 +223,23 @@ class Kernel(LiveFacade[CompiledKernel]):
         shared: int = 0,
         timeout: float | None = 10.0,
         cooperative: bool = False,
+        cluster: Dim | None = None,
     ) -> Launch:
         """A launch for the simulator, on copies of the arrays."""
-        return on_copies(on_host(self._bind(args, grid, block, shared, timeout, cooperative)[1], gpu.download))
+        return on_copies(on_host(self._bind(args, grid, block, shared, timeout, cooperative, cluster)[1], gpu.download))
 
     def _bind(
-        self, args: Sequence[object], grid: Any, block: Any, shared: int, timeout: float | None, cooperative: bool
+        self,
+        args: Sequence[object],
+        grid: Any,
+        block: Any,
+        shared: int,
+        timeout: float | None,
+        cooperative: bool,
+        cluster: Any,
     ) -> tuple[Arguments, Launch]:
         arguments = self._record.check(args)
-        shape = self._record.shape(arguments, grid, block, shared, cooperative)
+        shape = self._record.shape(arguments, grid, block, shared, cooperative, cluster)
         return arguments, self._record.bind(arguments, shape, timeout)
 
 

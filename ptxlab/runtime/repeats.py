@@ -38,9 +38,11 @@ class Repeat:
         return run
 
 
-def recognise(args: Sequence[Any], grid: Any, block: Any, shared: Any, timeout: Any) -> Recognised | None:
+def recognise(
+    args: Sequence[Any], grid: Any, block: Any, shared: Any, timeout: Any, cluster: Any = None
+) -> Recognised | None:
     """None unless every argument is a number or an array on a GPU."""
-    key: list[object] = [repr((grid, block, shared, timeout))]  # `repr` tells 1 from 1.0, and 0.0 from -0.0
+    key: list[object] = [repr((grid, block, shared, timeout, cluster))]  # `repr` tells 1 from 1.0, and 0.0 from -0.0
     buffers = []
     for value in args:
         kind = type(value)

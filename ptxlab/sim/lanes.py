@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 WARP = 32
+WARPGROUP = 4 * WARP
 ALL_LANES = 0xFFFFFFFF
 LANE_BITS = np.uint32(1) << np.arange(WARP, dtype=np.uint32)
 BITS: dict[int, np.dtype] = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)} | {16: np.dtype("V16")}
@@ -44,6 +45,15 @@ def member_bits(lanes: np.ndarray, masks: np.ndarray | None = None) -> np.ndarra
     if masks is not None and len(masks) > 1:
         keys = np.unique(keys.astype(np.int64) << 32 | masks, return_inverse=True)[1]
     return np.bincount(keys, weights=LANE_BITS[lanes & 31]).astype(np.uint32)[keys]
+
+
+def warpgroup_leaders(lanes: np.ndarray, block_width: int) -> np.ndarray:
+    return lanes - lanes % block_width % WARPGROUP
+
+
+def in_whole_warpgroups(lanes: np.ndarray, block_width: int) -> np.ndarray:
+    warps = warpgroup_leaders(lanes, block_width) // WARP
+    return np.bincount(warps)[warps] == WARPGROUP
 
 
 def are_whole_warps(lanes: np.ndarray) -> bool:

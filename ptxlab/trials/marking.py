@@ -69,13 +69,14 @@ def check(
     allow_warnings: bool = True,
     timeout: float = 10.0,
     cooperative: bool = False,
+    cluster: Formula = None,
 ) -> None:
     """Mark `kernel` on the simulator. Raises `AssertionError`, showing the smallest case that fails.
 
     `expect` is the reference: `"y=a*x+y"`, or `{"y": lambda a, x, y: a * x + y}`. A race or any other error finding
     fails too, and warnings are printed; with `allow_warnings=False`, they fail. `at_most` limits the profile's
     counters, as in `{"bank_conflicts": 0}`, and `uses` and `avoids` name instructions, as in `"shfl.down"`. `args`,
-    `grid`, `block` and `shared` are as the magic's flags.
+    `grid`, `block`, `cluster` and `shared` are as the magic's flags.
 
     `signature`, as in `"y: f32[n], x: f32[n], n: s32"`, states the parameters that the kernel must have, and makes the
     check strict: outputs start as garbage, and there are cases with boundary values, sorted inputs and other schedules.
@@ -93,9 +94,19 @@ def check(
     check_timeout(timeout)
     marked = record_of(kernel)
     texts = _Texts(marked)
-    shape = {name: None if value is None else texts.of(value) for name, value in [("grid", grid), ("block", block)]}
+    shape = {
+        name: None if value is None else texts.of(value)
+        for name, value in [("grid", grid), ("block", block), ("cluster", cluster)]
+    }
     options = Options(
-        shape["grid"], shape["block"], texts.of(shared), rtol=rtol, atol=atol, timeout=timeout, cooperative=cooperative
+        shape["grid"],
+        shape["block"],
+        texts.of(shared),
+        rtol=rtol,
+        atol=atol,
+        timeout=timeout,
+        cooperative=cooperative,
+        cluster=shape["cluster"],
     )
     given = texts.by_name(args, "args")
     const_texts = {name: given.pop(name) for name in const_names(marked.info) if name in given}

@@ -16,7 +16,7 @@ from ptxlab.toolchain.flags import add_cuda_flags, with_host_options_joined
 
 @dataclass(frozen=True)
 class Options:
-    """`grid`, `block`, `shared`, `args` and `expect` are Python text, evaluated anew for each run."""
+    """`grid`, `block`, `cluster`, `shared`, `args` and `expect` are Python text, evaluated anew for each run."""
 
     grid: str | None = None
     block: str | None = None
@@ -31,6 +31,7 @@ class Options:
     timeout: float = 10.0
     schedule: int | None = None
     cooperative: bool = False
+    cluster: str | None = None
     run: bool = True
     check: bool = True
     cuda: bool = False
@@ -54,6 +55,7 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
     add("--grid", metavar="E", help="blocks in the grid: an int or up to three, such as 4,4")
     add("--block", metavar="E", help="threads in a block: an int or up to three, such as 16,16")
     add("--shared", metavar="E", help="bytes of dynamic shared memory")
+    add("--cluster", metavar="E", help="blocks in a cluster, which share their shared memory: an int or up to three")
     add("--cooperative", action="store_true", help="run all blocks at once, as grid.sync() needs")
     add("--args", metavar="CALL", action="append", help='starting inputs in Python call syntax: "y, x, a=2.0"')
     add("--expect", metavar="NAME=E", action="append", help='what an array must hold afterwards: "y=a*x+y"')

@@ -113,16 +113,17 @@ class Trial:
 
     def _setup(self, choices: Choices) -> Setup:
         values = {name: choices.value(name) for name in choices}
-        grid, block, shared = (
+        grid, block, shared, cluster = (
             None if text is None else _evaluate(text, flag, choices)
             for flag, text in (
                 ("--grid", self.options.grid),
                 ("--block", self.options.block),
                 ("--shared", self.options.shared),
+                ("--cluster", self.options.cluster),
             )
         )
         shape = self.kernel.shape(
-            _arguments(choices), grid, block, 0 if shared is None else shared, self.options.cooperative
+            _arguments(choices), grid, block, 0 if shared is None else shared, self.options.cooperative, cluster
         )
         return Setup(values, {name: choices.origins[name] for name in values}, shape)
 

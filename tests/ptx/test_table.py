@@ -1,5 +1,6 @@
 """The table against ptxas: every form assembles where the table says, and nowhere lower."""
 
+import re
 from collections import defaultdict
 from functools import cache
 
@@ -76,7 +77,39 @@ def test_the_checker_accepts_the_forms_and_holds_them_to_their_target():
     for (target, version), lines in lines_by_header().items():
         assert not {line: error for line in lines[::7] if (error := our_error(line, target, version))}
         if header.target_number(target) > 75:
-            assert "needs sm_" in our_error(lines[0], "sm_75", (9, 0))
+            line = next(each for each in lines if not is_one_way_fence(each))
+            assert "needs sm_" in our_error(line, "sm_75", (9, 0))
+
+
+def is_one_way_fence(line):
+    """ptxas 13.0 takes these on any target, so they get only a warning."""
+    return re.match(r"fence\.(acquire|release)\.\w+ ", line)
+
+
+@cache
+def specific_lines():
+    """ptxas takes one `.cta_group` in a kernel."""
+    groups = defaultdict(list)
+    for opcode, modifiers, signature in table.spellings(specific=True):
+        text = instruction_text(opcode, modifiers, operands_for(signature))
+        groups[*header_for(signature), "cta_group::2" in modifiers].append(text)
+    return groups
+
+
+def test_the_forms_for_one_chip_assemble_there_and_not_for_a_portable_target():
+    assert sum(map(len, specific_lines().values())) > 1000
+    for (target, version, _), lines in specific_lines().items():
+        assert not {lines[index]: message for index, message in ptxas_errors(lines, target, version).items()}
+        assert not {line: error for line in lines[::7] if (error := our_error(line, target, version))}
+        assert not accepted(lines[::7], target[:-1], version)
+        assert f"needs {target}" in our_error(lines[0], target[:-1], version)
+
+
+def test_hoppers_products_are_refused_on_blackwell_as_ptxas_does():
+    line = "wgmma.fence.sync.aligned;"
+    assert not accepted([line], "sm_100a", (8, 6))
+    assert "needs sm_90a, but the target is sm_100a" in our_error(line, "sm_100a", (8, 6))
+    assert ".target sm_90a " in header.add_header(f".entry k() {{ {line} }}")
 
 
 def test_match_finds_each_signature_again():

@@ -2,15 +2,18 @@
 
 import functools
 import itertools
+import re
 
 from ptxlab.base.errors import BackendError
 from ptxlab.base.info import KernelInfo
+from ptxlab.launch.plan import Launch
 from ptxlab.ptx import notation, table
+from ptxlab.ptx.header import target_number
 from ptxlab.ptx.parser import parse
 from ptxlab.sim.machine.loading import load
 from tests.support.cuda_tools import ROOT
-from tests.support.instructions import all_forms
-from tests.support.ptx_forms import instruction_text, kernel_text, operands_for
+from tests.support.instructions import Form, all_forms
+from tests.support.ptx_forms import header_for, instruction_text, kernel_text, operands_for
 
 PAGE = ROOT / "docs" / "coverage.md"
 TITLES = {
@@ -24,6 +27,10 @@ TITLES = {
     "matrix": "Tensor cores",
     "control": "Control flow",
     "video": "Video",
+    "cluster": "Clusters",
+    "bulk": "Bulk copies (TMA)",
+    "warpgroup": "Hopper's tensor cores",
+    "tensor_memory": "Blackwell's tensor cores",
 }
 INTRODUCTION = """\
 # Instruction coverage
@@ -41,7 +48,7 @@ def is_simulated(forms):
     lines = [instruction_text(f.opcode, f.modifiers, operands_for(f.signature)) for f in forms]
     text = kernel_text(lines)
     try:
-        load(parse(text), KernelInfo("k", "k", "ptx", text, []))
+        load(Launch(text, parse(text), KernelInfo("k", "k", "ptx", text, []), (1, 1, 1), (1, 1, 1), 0, [], [], None))
     except BackendError:
         return False
     return True
@@ -57,7 +64,9 @@ def refused_among(forms):
 @functools.cache
 def verdicts():
     """For each opcode, its forms and those that are refused. A call needs a callee, so the corpus tests that."""
-    groups = {opcode: list(forms) for opcode, forms in itertools.groupby(all_forms(), lambda f: f.opcode)}
+    groups = {}
+    for form in (*all_forms(), *itertools.starmap(Form, table.spellings(specific=True))):
+        groups.setdefault(form.opcode, []).append(form)
     return {opcode: (forms, [] if opcode == "call" else refused_among(forms)) for opcode, forms in groups.items()}
 
 
@@ -93,10 +102,10 @@ def family_rows(family):
         if own := [f for f in forms if any(row.fits(f.modifiers) for row in rows)]:
             words = dict.fromkeys(word for f in own for word in f.modifiers)
             types = [word for word in words if word in notation.TYPE_MODIFIERS]
-            others = [word for word in words if word not in types]
-            target = min(f.signature.target for f in own)
+            others = dict.fromkeys(re.sub(r"^m64n\d+", "m64nN", word) for word in words if word not in types)
+            target = min((header_for(f.signature)[0] for f in own), key=lambda name: (target_number(name), name))
             verdict = status(own, [f for f in refused if f in own])
-            yield f"| `{opcode}` | {code(types)} | {code(others)} | sm_{target} | {verdict} |"
+            yield f"| `{opcode}` | {code(types)} | {code(others)} | {target} | {verdict} |"
 
 
 def unlisted_rows():

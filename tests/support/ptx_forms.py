@@ -6,7 +6,7 @@ from functools import cache
 
 from ptxlab.base.errors import CompileError
 from ptxlab.ptx.checker import check
-from ptxlab.ptx.header import lowest_version
+from ptxlab.ptx.header import lowest_version, target_number
 from ptxlab.ptx.parser import parse, parse_statements
 from tests.support.cuda_tools import run_ptxas
 
@@ -22,7 +22,10 @@ def register_for(type_, number):
 
 def operand_for(slot, position):
     if slot.role == "address":
-        return "[%u64_9]"
+        coordinates = (
+            f", {{{', '.join(f'%s32_{axis}' for axis in range(slot.coordinates))}}}" if slot.coordinates else ""
+        )
+        return "[%u32_9]" if slot.name == "tensor" else f"[%u64_9{coordinates}]"
     if slot.role == "label":
         return {"target": "label", "targets": "labels"}[slot.name]
     if slot.constant:
@@ -33,7 +36,9 @@ def operand_for(slot, position):
 
 
 def operands_for(signature):
-    return [operand_for(slot, position) for position, slot in enumerate(signature.slots)]
+    operands = [operand_for(slot, position) for position, slot in enumerate(signature.slots)]
+    is_remote_arrival = signature.help.startswith("Arrives at an mbarrier in any block")
+    return ["_", *operands[1:]] if is_remote_arrival else operands
 
 
 def instruction_text(opcode, modifiers, operands):
@@ -42,9 +47,9 @@ def instruction_text(opcode, modifiers, operands):
 
 def kernel_text(lines, target="sm_90", version=(9, 0)):
     """A kernel with registers of every type, in which `lines` start at line 2."""
-    has = {"b128": int(target[3:]) >= 70 and version >= (8, 3), "f16x2": int(target[3:]) >= 53}
+    has = {"b128": target_number(target) >= 70 and version >= (8, 3), "f16x2": target_number(target) >= 53}
     types = [name for name in REGISTER_TYPES if has.get(name, True)]
-    registers = " ".join(f".reg .{name} %{name}_<80>;" for name in types)
+    registers = " ".join(f".reg .{name} %{name}_<160>;" for name in types)
     labels = "labels: .branchtargets label;" if any("labels" in line for line in lines) and version >= (6, 0) else ""
     head = ".version {}.{} .target {} .address_size 64".format(*version, target)
     variables = " ".join(f".{space} .align 16 .b32 in_{space}[16];" for space in ("global", "const", "shared"))
@@ -54,13 +59,13 @@ def kernel_text(lines, target="sm_90", version=(9, 0)):
 
 
 def header_for(signature):
-    target = f"sm_{signature.target}"
+    target = f"sm_{signature.target}" + "a" * (signature.last_target is not None)
     return target, max(signature.version, lowest_version(target))
 
 
 def ptxas_errors(lines, target="sm_90", version=(9, 0), generate_code=False):
     """What ptxas says against each line that it rejects, by the line's index."""
-    arch = f"{'sm' if generate_code else 'compute'}_{max(75, int(target[3:]))}"
+    arch = f"{'sm' if generate_code else 'compute'}_{target[3:] if target_number(target) > 75 else 75}"
     errors = {}
     while True:
         remaining = ["" if index in errors else line for index, line in enumerate(lines)]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import numbers
 from collections.abc import Sequence
 from typing import Any
@@ -11,12 +10,13 @@ import numpy as np
 
 from ptxlab.analysis.debugger.breakpoints import Breakpoint, run_to
 from ptxlab.analysis.debugger.conditions import Condition
-from ptxlab.analysis.debugger.session import Session, linear
+from ptxlab.analysis.debugger.session import Session
 from ptxlab.analysis.debugger.why import Link, Why
 from ptxlab.base.display import LiveFacade
 from ptxlab.base.errors import ArgumentError, LaunchError
 from ptxlab.launch.plan import Launch, finish
 from ptxlab.sim.lanes import WARP
+from ptxlab.sim.state.layout import Layout
 
 __all__ = ["Debugger", "Link", "Why", "debug"]
 
@@ -63,7 +63,7 @@ class Debugger(LiveFacade[Session]):
     def select(self, block: int | Sequence[int] = 0, warp: int = 0) -> None:
         """Follow another warp, from this same moment. `block` is a number through the grid, or `(x, y, z)`."""
         layout = self._record.replay.layout
-        number, warps = _block_number(block, layout.launch), layout.block_width // WARP
+        number, warps = _block_number(block, layout), layout.block_width // WARP
         if not (isinstance(warp, numbers.Integral) and 0 <= warp < warps):
             raise ArgumentError(
                 f"there is no warp {warp!r}: a block of {layout.block_size} threads has 0 to {warps - 1}"
@@ -158,12 +158,12 @@ def _count(n: object, method: str) -> int:
     return int(n)
 
 
-def _block_number(block: Any, launch: Launch) -> int:
-    blocks = math.prod(launch.grid)
+def _block_number(block: Any, layout: Layout) -> int:
+    launch, blocks = layout.launch, layout.grid_size
     if isinstance(block, numbers.Integral) and 0 <= int(block) < blocks:
         return int(block)
     if isinstance(block, Sequence) and 1 <= len(block) <= 3:
         point: Any = (*block, 0, 0)[:3]
         if all(isinstance(at, numbers.Integral) and 0 <= int(at) < n for at, n in zip(point, launch.grid, strict=True)):
-            return int(linear(point, launch.grid))
+            return layout.block_number(point)
     raise ArgumentError(f"there is no block {block!r}: the grid is {launch.grid}, with blocks 0 to {blocks - 1:,}")

@@ -191,7 +191,7 @@ def _given(layout: Layout, threads: np.ndarray, name: str) -> np.ndarray | None:
     if (match := _POSITION.fullmatch(name)) is None:
         return None
     axis, (blocks, within) = "xyz".index(match[2]), np.divmod(threads.astype(np.int64), layout.block_width)
-    tid, ctaid = coordinate(within, launch.block, axis), coordinate(blocks, launch.grid, axis)
+    tid, ctaid = coordinate(within, launch.block, axis), layout.block_position(blocks)[axis]
     values = (tid, launch.block[axis], ctaid, launch.grid[axis], ctaid * launch.block[axis] + tid)
     return np.atleast_1d(values[POSITIONS.index(match[1])]).astype(np.int32)
 

@@ -17,6 +17,7 @@ from ptxlab.base.errors import ArgumentError, Dim3, Finding, editor_line
 from ptxlab.launch.plan import Launch, Steps
 from ptxlab.ptx.tree import Address
 from ptxlab.sim.lanes import WARP
+from ptxlab.sim.state.layout import ravel
 from ptxlab.sim.state.regions import WINDOWS, space_of
 
 
@@ -98,8 +99,8 @@ class Session:
 
     def visit(self, block: Dim3, thread: Dim3, time: int, ptx_line: int | None) -> Steps[int]:
         """Goes to just before a thread's last run of a PTX line, up to instruction `time`. Gives the thread's lane."""
-        warp, lane = divmod(linear(thread, self.launch.block), WARP)
-        yield from self.select(linear(block, self.launch.grid), warp)
+        warp, lane = divmod(ravel(thread, self.launch.block), WARP)
+        yield from self.select(self.replay.layout.block_number(block), warp)
         trace, time = self.trace, min(time, self.replay.end + 1)
         steps = trace.steps_through((op.line == ptx_line for _, op in trace.sites), trace.step_at(time))
         steps = steps[np.asarray(trace.active)[steps] >> lane & 1 != 0]
@@ -180,7 +181,3 @@ class Session:
             trace.close(replay.end, replay.at(replay.end) if replay.failure else None)
             self.trace, self.line_starts = trace, line_starts(trace, self.launch.info, self.lines)
         self.move_to_time(self.time)
-
-
-def linear(point: Dim3, shape: Dim3) -> int:
-    return point[0] + shape[0] * (point[1] + shape[1] * point[2])

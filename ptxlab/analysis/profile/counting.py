@@ -54,7 +54,11 @@ class Counting(Observer):
             self.counts[op.line]["divergent_branches"] += int(np.count_nonzero(parted))
 
     def access(self, access: Access) -> None:
-        if access.region.space in ("global", "shared"):
+        if access.is_bulk:  # a unit's work is no warp's request, and has no bank conflicts to count
+            if access.region.space == "global":
+                sectors = np.unique(_sectors_by_lane(access))
+                self.counts[access.op.line]["global_sectors"] += len(sectors)
+        elif access.region.space in ("global", "shared") and not access.op.effects.unit:
             self._accesses.setdefault(access.region.space, []).append(access)
 
     def settle(self) -> None:
@@ -85,6 +89,10 @@ class Counting(Observer):
             self.samples[first.op.line, space] = Sample(
                 space, block, warp, int(costs[worst]), width, first.kind, rows, names
             )
+
+
+def _sectors_by_lane(access: Access) -> np.ndarray:
+    return access.lanes.astype(np.int64) << 40 | access.index.astype(np.int64) * access.size // rules.SECTOR_BYTES
 
 
 def _ways(op: Op, group: Group, guard: np.ndarray | None) -> np.ndarray:

@@ -7,14 +7,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
+from typing import Literal
 
 import numpy as np
 
+from ptxlab.analysis.races.completion import Completion
 from ptxlab.analysis.races.copies import Copies, Copy
 from ptxlab.analysis.races.ordering import Ordering
 from ptxlab.analysis.races.shadow import READ, WRITE, Manner, Shadow
 from ptxlab.analysis.races.stamps import ASYNC, Forgotten, Touch
 from ptxlab.analysis.races.survey import Survey, is_block_scoped
+from ptxlab.analysis.races.units import Units
 from ptxlab.analysis.races.verdicts import Judge
 from ptxlab.ptx.effects import Action
 from ptxlab.sim.code.ops import Op
@@ -53,11 +56,15 @@ class RaceCheck(Observer):
         self._judge.start_batch(self.batch, self.reporter)
         self._copies = Copies(self.batch.width, self._survey.awaits_copies)
         self._guessed: dict[Op, np.ndarray] = {}  # each lane's address, until its next swap
-        self._has_async_stamps = False
+        is_needed = self._survey.has_units or self.batch.layout.cluster_size > 1
+        self._units = Units(self._survey, self.batch, self.reporter, self._ordering) if is_needed else None
+        self._has_async_stamps = is_needed
         self._forget_shared()
 
     def issue(self, op: Op, group: Group, guard: np.ndarray | None) -> None:
         action = op.effects.action
+        if self._units:
+            self._units.issue(op, group, guard)
         if action not in _CONTROLS:
             return
         lanes = group.lanes if guard is None else group.lanes[spread(guard, len(group.lanes))]
@@ -88,9 +95,31 @@ class RaceCheck(Observer):
         if is_of_all and not self._has_async_stamps and not self._ordering.lacks_shared_accesses():
             self._forget_shared()
 
+    def cluster_met(self, lanes: np.ndarray) -> None:
+        assert self._units
+        self._ordering.note(Completion.cluster_met, lanes)
+        self._units.lifetimes.cluster_met(lanes)
+
+    def cluster_awaited(self, lanes: np.ndarray) -> None:
+        assert self._units
+        self._ordering.note(Completion.cluster_awaited, lanes)
+        self._units.lifetimes.cluster_awaited(lanes)
+
+    def leave(self, op: Op, lanes: np.ndarray) -> None:
+        if self._units:
+            try:
+                self._units.lifetimes.leave(op, lanes)
+            except Forgotten:
+                self._thorough.add("")
+                raise Restart from None
+
     def access(self, access: Access) -> None:
-        if access.region.space in ("global", "shared"):
-            if access.kind == "atomic":
+        if self._units and access.region.space == "shared":
+            self._units.lifetimes.access(access)
+        if access.region.space in ("global", "shared", "tensor"):
+            if access.is_bulk:
+                self._check(self._by_cell(access), None)
+            elif access.kind == "atomic":
                 self._atomics.append(access)
             else:
                 self._check(access, None)
@@ -106,19 +135,39 @@ class RaceCheck(Observer):
         region, op = access.region, access.op
         touch = Touch(spread(access.index, len(access.lanes)), access.size, access.count, access.lanes, self._stamp())
         manner, shadow = self._manner(access), self._shadow(region, access.size)
+        if manner.unit:
+            touch = replace(touch, stamp=touch.stamp + ASYNC)
         if self._guesses:
             self._follow_guesses(access, touch, manner)
-        self._ordering.access(access, touch, changed)
+        # A wait may have polled before the phase ended, so what it acquires does not order the wait itself.
+        acquires_late = op.effects.action is Action.AWAIT_PHASE
+        if not (manner.unit or acquires_late):
+            self._ordering.access(access, touch, changed)
         try:
             self._judge.check(access, touch, manner, shadow, self._copies.clashes(region, touch, manner.writes))
         except Forgotten:
             self._thorough.add(region.views[0].name)
             raise Restart from None
+        if acquires_late:
+            self._ordering.access(access, touch, changed)
         if op.effects.action is Action.COPY:
             self._copies.start(region, op, manner.writes, touch)
 
+    def _by_cell(self, access: Access) -> Access:
+        """One long vector costs less than a vector for each cell of a chunk."""
+        parts = access.size // self._shadow(access.region, access.size).cell_size
+        if parts == 1 or access.kind == "atomic" or not access.region.stride:
+            return access
+        index = (access.index[:, None] * parts + np.arange(parts)).ravel()
+        return replace(access, index=index, lanes=access.lanes.repeat(parts), size=access.size // parts)
+
     def _manner(self, access: Access) -> Manner:
         op, does = access.op, access.op.effects
+        if access.is_bulk and does.unit:
+            scope: Literal["gpu"] | None = "gpu" if access.kind == "atomic" else None
+            return Manner(
+                access.kind == "load", access.kind != "load", scope, access.size * bool(scope), unit=does.unit
+            )
         if does.order is None:
             return WRITE if access.kind != "load" else READ._replace(is_guess=True) if op in self._guesses else READ
         is_narrow = is_block_scoped(op) and access.region.space == "global"

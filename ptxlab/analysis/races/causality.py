@@ -17,7 +17,7 @@ from ptxlab.sim.lanes import ALL_LANES, WARP, are_whole_warps
 from ptxlab.sim.state.collectives import by_mask
 from ptxlab.sim.state.events import Rendezvous
 
-_NEAR, _FAR = 0, 1  # the reach of a pattern: its own block, or the whole device
+NEAR, FAR = 0, 1  # the reach of a pattern: its own cluster, which is mostly one block, or the whole device
 # The rows of a snapshot, which has a column for each lane: up to when it can vouch for its own accesses, its warp's
 # and its block's; the clock of what it knows besides; and a clock of what else it releases.
 _OWN, _OF_WARP, _OF_BLOCK, _KNOWN, _ALSO = range(5)
@@ -30,6 +30,7 @@ class Extent(NamedTuple):
     first_thread: int
     width: int
     block_width: int
+    scope_width: int  # a cluster's
 
 
 class Epochs:
@@ -46,7 +47,7 @@ class Epochs:
 
     def cover_block(self, stamps: np.ndarray, lanes: np.ndarray) -> np.ndarray:
         """For each pair, whether the stamped access came before a barrier of the lane's whole block."""
-        first_thread, _, block_width = self.extent
+        first_thread, _, block_width, _ = self.extent
         blocks = lanes // block_width
         return (((stamps & ACTOR) - first_thread) // block_width == blocks) & (stamps >> 32 <= self.block[blocks])
 
@@ -94,7 +95,7 @@ class Causality:
 
     def __init__(self, survey: Survey, idioms: frozenset[Idiom]) -> None:
         self._survey, self._idioms = survey, idioms
-        self._reaches = (_NEAR, _FAR) if survey.has_block_scope or survey.may_signal_in_shared else (_FAR,)
+        self._reaches = (NEAR, FAR) if survey.has_block_scope or survey.may_signal_in_shared else (FAR,)
         self._clocks = Clocks()
         self._sequences: dict[Flags, _Sequences] = {}
         self.time = 0  # of the event being taken
@@ -114,7 +115,10 @@ class Causality:
     def precedes(self, stamps: np.ndarray, lanes: np.ndarray) -> np.ndarray:
         """For each pair, whether the stamped access precedes what the lane does now."""
         ordered = self._epochs.cover(stamps, lanes) if self._idioms else np.zeros(len(lanes), bool)
-        clocks = self._known[lanes]
+        return self._covers(self._known[lanes], stamps, ordered)
+
+    def _covers(self, clocks: np.ndarray, stamps: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+        """Adds to `ordered` the pairs whose clock knows the stamped access."""
         for kind, size in ((WARP_AXIS, WARP), (BLOCK_AXIS, self._extent.block_width), (THREAD_AXIS, 1)):
             if self._clocks.has_records(kind) and len(open_ := (~ordered & (clocks != 0)).nonzero()[0]):
                 asked = stamps[open_]
@@ -135,7 +139,7 @@ class Causality:
             self._epochs.advance(meeting, self.time)
             # What a block has released among its own threads, its epoch now covers.
             firsts = np.arange(0, self._extent.width, self._extent.block_width)
-            homes = self._block_of(firsts) if meeting.level == "block" else None
+            homes = self._block_of(firsts) if meeting.level == "block" and self._has_homes() else None
             own = self._selector(lanes)
             if self._known[own].any():
                 self._known[own] = self._clocks.join_sets(self._known[own], sets, homes)
@@ -171,7 +175,7 @@ class Causality:
     # Fences and strong accesses
 
     def fence(self, op: Op, lanes: np.ndarray) -> None:
-        reaches = [reach for reach in self._reaches if reach == _NEAR or not is_block_scoped(op)]
+        reaches = [reach for reach in self._reaches if reach == NEAR or not is_block_scoped(op)]
         own = self._selector(lanes)
         for reach in reaches if op.effects.acquires else ():
             if self._seen[reach, own].any():
@@ -198,7 +202,7 @@ class Causality:
             signal = _part(signal, signal.cells.argsort(kind="stable"))
         if does.action is Action.STORE:
             self._break(sequences, signal.cells)
-        if does.action in (Action.ARRIVE, Action.ARRIVE_AFTER_COPIES, Action.COUNT_BYTES):
+        if does.action in (Action.ARRIVE, Action.ARRIVE_AFTER_COPIES, Action.COUNT_BYTES, Action.SIGNAL):
             self._arrive_on(sequences, signal)
             return
         if flags.is_shared or not self._survey.has_block_atomics:
@@ -231,19 +235,19 @@ class Causality:
 
     def _act(self, sequences: _Sequences, signal: Signal, unseen: np.ndarray | None) -> None:
         flags, does = signal.flags, signal.op.effects
-        reaches = (_NEAR,) if flags.is_shared else (_NEAR, _FAR) if self._survey.has_block_scope else (_FAR,)
+        reaches = (NEAR,) if flags.is_shared else (NEAR, FAR) if self._survey.has_block_scope else (FAR,)
         for reach in reaches:
             found = self._write(sequences, signal, reach)
             if does.reads_memory and (found.any() or sequences.observed[reach]):
                 self._read(sequences, signal, reach, found if unseen is None else found * ~unseen)
         if len(reaches) > 1 and does.acquires and does.releases:  # its block also gets what it acquired from afar
-            self._write(sequences, signal, _NEAR)
+            self._write(sequences, signal, NEAR)
 
     def _write(self, sequences: _Sequences, signal: Signal, reach: int) -> np.ndarray:
         """Lanes act on a cell in their order. Gives what those before each one had released there."""
         op, flags, cells, lanes, changed = signal
-        by_block = reach == _NEAR and not flags.is_shared
-        keys = wide(cells) << _LANE_BITS | lanes // self._extent.block_width if by_block else cells
+        by_block = reach == NEAR and not flags.is_shared
+        keys = wide(cells) << _LANE_BITS | lanes // self._extent.scope_width if by_block else cells
         if by_block:
             found = _look_up(sequences.near_heads, keys)
             found *= found >= sequences.stored[cells]
@@ -288,7 +292,7 @@ class Causality:
         """The snapshots that a strong write releases: of the start of each release pattern that it ends."""
         op, lanes, released = signal.op, signal.lanes, sequences.released[reach]
         keys = wide(signal.cells) << _LANE_BITS | lanes
-        if op.effects.releases and (reach == _NEAR or not is_block_scoped(op)):
+        if op.effects.releases and (reach == NEAR or not is_block_scoped(op)):
             snapshots = self._snapshot(lanes)
             if self._survey.writes_after_release:
                 released.update(zip(keys.tolist(), snapshots[:_ALSO].T.tolist(), strict=True))
@@ -302,7 +306,7 @@ class Causality:
     def _read(self, sequences: _Sequences, signal: Signal, reach: int, found: np.ndarray) -> None:
         op, _, cells, lanes, changed = signal
         observed, keys = sequences.observed[reach], wide(cells) << _LANE_BITS | lanes
-        if op.effects.acquires and (reach == _NEAR or not is_block_scoped(op)):
+        if op.effects.acquires and (reach == NEAR or not is_block_scoped(op)):
             self._learn(lanes, self._clocks.join(found, _look_up(observed, keys)) if observed else found)
             return
         if self._survey.has_fence:
@@ -320,7 +324,7 @@ class Causality:
         op, _, cells, lanes, ended = signal
         assert ended is not None
         of_copies = op.effects.action is Action.ARRIVE_AFTER_COPIES
-        snapshots = None if of_copies else self._to_release(sequences, signal, _NEAR)
+        snapshots = None if of_copies else self._to_release(sequences, signal, NEAR)
         # The arrivals up to the last one that ends a phase of their mbarrier.
         closed = np.minimum.accumulate(np.where(ended, cells, cells[-1] + 1)[::-1])[::-1] == cells
         for part in (closed, ~closed):
@@ -333,10 +337,15 @@ class Causality:
                     copies = Entries(series, copiers, np.full(len(series), self.time))
                     heads = self._clocks.release(old, np.full(len(old), DEVICE), np.arange(len(old)), copies)
                 else:
-                    heads = self._release_together(lanes[part], snapshots[:, part], series, old)
+                    work = self._work_told(op, lanes[part], series)
+                    heads = self._release_together(lanes[part], snapshots[:, part], series, old, NEAR, work)
                 sequences.open_phases[mbarriers] = heads
                 if part is closed:
                     sequences.heads[mbarriers] = heads
+
+    def _work_told(self, op: Op, lanes: np.ndarray, sets: np.ndarray) -> Entries | None:
+        """The asynchronous work whose end an update of an mbarrier stands for."""
+        raise NotImplementedError
 
     def _break(self, sequences: _Sequences, cells: np.ndarray) -> None:
         sequences.heads[cells] = sequences.open_phases[cells] = 0
@@ -370,21 +379,33 @@ class Causality:
         return combined(*parts[len(parts) > 1 :])
 
     def _release_together(
-        self, lanes: np.ndarray, snapshots: np.ndarray, sets: np.ndarray, old: np.ndarray | None, reach: int = _NEAR
+        self,
+        lanes: np.ndarray,
+        snapshots: np.ndarray,
+        sets: np.ndarray,
+        old: np.ndarray | None,
+        reach: int = NEAR,
+        more: Entries | None = None,
     ) -> np.ndarray:
         """One release for each set of lanes, on top of its `old` clock. `sets` counts up from 0."""
         homes = self._homes(lanes[changes(sets)], reach)
         known = self._entries(lanes, snapshots, sets, True).owned_by(sets)
-        return self._clocks.release(0 * homes if old is None else old, homes, np.arange(len(homes)), known)
+        return self._clocks.release(
+            0 * homes if old is None else old, homes, np.arange(len(homes)), combined(known, more) if more else known
+        )
 
     def _selector(self, lanes: np.ndarray) -> np.ndarray | slice:
         return lanes if len(lanes) < self._extent.width else slice(None)
 
     def _homes(self, lanes: np.ndarray, reach: int) -> np.ndarray:
-        return self._block_of(lanes) if reach == _NEAR else np.full(len(lanes), DEVICE)
+        return self._block_of(lanes) if reach == NEAR and self._has_homes() else np.full(len(lanes), DEVICE)
+
+    def _has_homes(self) -> bool:
+        """Whether a block's barrier covers all that its threads have released within their reach."""
+        return not self._survey.has_units and self._extent.scope_width == self._extent.block_width
 
     def _block_of(self, lanes: np.ndarray) -> np.ndarray:
-        return (lanes + np.int64(self._extent.first_thread)) // self._extent.block_width
+        return (lanes + np.int64(self._extent.first_thread)) // self._extent.scope_width
 
     def _learn(self, lanes: np.ndarray, clocks: np.ndarray) -> None:
         if len(new := ((clocks != self._learned[lanes]) & (clocks != 0)).nonzero()[0]):

@@ -6,6 +6,7 @@ thread, warp or block had done by some time, is kept beside the clocks as record
 
 from __future__ import annotations
 
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from ptxlab.analysis.races.stamps import changes, ranges, wide
 from ptxlab.base.errors import BackendError
 
 CHAIN, WARP_AXIS, BLOCK_AXIS, THREAD_AXIS = (kind << 32 for kind in range(4))  # an axis is one of these plus a number
+UNIT_AXES = 4 << 32  # and those after it: one kind for each `Track`
 DEVICE = -1  # the home of a chain that is not one block's own
 MAX_ENTRIES = 1 << 26
 
@@ -84,7 +86,7 @@ class Clocks:
         self._starts = _Column(1, 1)  # of each clock's entries, and the end of the last one's
         self._tips = _Column(0)  # by chain: its latest place
         self._homes = _Column(DEVICE)  # by chain: the block that made all its releases
-        self._records = {kind: _Records() for kind in (WARP_AXIS, BLOCK_AXIS, THREAD_AXIS)}
+        self._records = defaultdict[int, _Records](_Records)
 
     @property
     def count(self) -> int:
@@ -181,15 +183,20 @@ class Clocks:
             self._homes.extend(homes[new])
         return chains
 
-    def cover(self, clocks: np.ndarray, kind: int, actors: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """For each clock, whether it knows what an actor did at a time."""
+    def cover(
+        self, clocks: np.ndarray, kind: int, actors: np.ndarray, times: np.ndarray, exact: bool = False
+    ) -> np.ndarray:
+        """For each clock, whether it knows what an actor did at a time. Unless `exact`, a later time implies it."""
         wanted = wide(actors) << 31 | times
         new = changes(wanted, clocks)
         wanted, clocks = wanted[new], clocks[new]
         covered, open_ = np.zeros(len(wanted), bool), np.arange(len(wanted))
         for keys, chains, places in self._records[kind].runs():
             asking, window = open_, 1
-            start, end = keys.searchsorted(wanted[asking]), keys.searchsorted(wanted[asking] | (1 << 31) - 1)
+            start, end = (
+                keys.searchsorted(wanted[asking]),
+                keys.searchsorted(wanted[asking] + 1 if exact else wanted[asking] | (1 << 31) - 1),
+            )
             while (more := (start < end) & ~covered[asking]).any():  # the first release after it mostly settles it
                 asking, start, end = asking[more], start[more], end[more]
                 who, records = (slice(None), start) if window == 1 else ranges(start, np.minimum(end - start, window))

@@ -17,6 +17,10 @@ class Idiom(Enum):
     )
     SHUFFLE = "a shuffle or vote stands in for a barrier", "put {warp_barrier} beside it"
     EXIT = "leaving the kernel stands in for reaching a barrier", "let that thread reach the barrier before it leaves"
+    RELAXED_ARRIVAL = (
+        "a relaxed arrival at the cluster's barrier stands in for releasing an mbarrier's set-up",
+        "put a `fence.mbarrier_init` between the two",
+    )
     FIRST_GUESS = "a plain load makes the first guess of a compare-and-swap", "make it {atomic_load}"
     MIXED_SIZES = "atomic accesses of different sizes overlap", "give them one size"
     READ_ONLY = "a read-only load (`ld.global.nc`) reads what this launch wrote, and may be stale", "use a plain load"

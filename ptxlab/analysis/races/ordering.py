@@ -1,7 +1,7 @@
 """Answers whether an earlier access precedes what a lane does now, working out no more than the question needs.
 
 Most questions are settled by the last barrier. So all other synchronisation only goes into a log, which a
-`Causality` takes when a question remains: one by the letter of the model, and others that allow for idioms.
+`Completion` takes when a question remains: one by the letter of the model, and others that allow for idioms.
 """
 
 from __future__ import annotations
@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from ptxlab.analysis.races.causality import Causality, Epochs, Extent, Flags, Signal
+from ptxlab.analysis.races.causality import Epochs, Extent, Flags, Signal
+from ptxlab.analysis.races.completion import Completion, Track
 from ptxlab.analysis.races.idioms import Idiom
 from ptxlab.analysis.races.stamps import ACTOR, Forgotten, Touch
 from ptxlab.analysis.races.survey import Survey
@@ -40,10 +41,10 @@ class Ordering:
         if not self._flags:  # then nothing orders one batch after another
             self._log: list[tuple[int, Callable[..., None], tuple[Any, ...]]] = []
             self._log_size, self._is_whole = 0, True
-            self._models: dict[frozenset[Idiom], tuple[Causality, int]] = {}  # each with how much it has taken
+            self._models: dict[frozenset[Idiom], tuple[Completion, int]] = {}  # each with how much it has taken
             self._idioms: set[Idiom] = set()  # those that anything so far could bear on
             self._has_clocks = False
-        extent = Extent(batch.first_thread, batch.width, batch.block_width)
+        extent = Extent(batch.first_thread, batch.width, batch.block_width, batch.layout.cluster_width)
         self.epochs = Epochs(extent)
         # Whether each lane has accessed global memory, and shared memory, since it was last at a barrier of its block.
         self._unshown = np.zeros((2, batch.width), bool)
@@ -54,7 +55,7 @@ class Ordering:
         self._meetings = 0
         self._last_meeting: Rendezvous | None = None
         self._arrival_times: dict[int, np.ndarray] = {}
-        self._note(0, Causality.start_batch, extent)
+        self._note(0, Completion.start_batch, extent)
 
     def precedes(self, stamps: np.ndarray, lanes: np.ndarray) -> np.ndarray:
         """For each pair, whether the stamped access precedes what the lane does now, in base causality order."""
@@ -73,18 +74,43 @@ class Ordering:
     def idioms(self) -> frozenset[Idiom]:
         return frozenset(self._idioms)
 
-    def precedes_with(self, idioms: frozenset[Idiom], stamps: np.ndarray, lanes: np.ndarray) -> np.ndarray:
+    def precedes_with(
+        self, idioms: frozenset[Idiom], stamps: np.ndarray, lanes: np.ndarray, track: Track | None = None
+    ) -> np.ndarray:
+        """`track` is that of the stamped accesses, if a unit made them."""
+        if track:
+            return self._model(idioms).has_ended(track, stamps, lanes)
         return self._model(idioms).precedes(stamps, lanes) if idioms else self.precedes(stamps, lanes)
+
+    def is_fenced(self, space: str, stamps: np.ndarray, lanes: np.ndarray) -> np.ndarray:
+        return self._model(_STRICT).is_fenced(space, stamps, lanes, self.precedes)
+
+    def distinct(self, lanes: np.ndarray) -> np.ndarray:
+        return self._model(_STRICT).distinct(lanes)
+
+    def note(self, take: Callable[..., None], lanes: np.ndarray, op: Op | None = None) -> None:
+        """`take` is a method of `Completion`."""
+        self._has_clocks = True
+        self._note(len(lanes), take, *([op] if op else []), lanes)
+
+    def cluster_arrive(self, op: Op, lanes: np.ndarray) -> None:
+        if not op.effects.releases:
+            self._idioms.add(Idiom.RELAXED_ARRIVAL)
+        self.note(Completion.cluster_arrive, lanes, op)
+
+    def end(self, track: Track, lanes: np.ndarray, times: np.ndarray) -> None:
+        self._has_clocks = True
+        self._note(len(lanes), Completion.end, track, lanes, times)
 
     def arrive(self, lanes: np.ndarray, barrier: int) -> None:
         if barrier not in self._arrival_times:
             self._arrival_times[barrier] = np.zeros(self._batch.width, np.int64)
         self._arrival_times[barrier][lanes] = self._batch.time
-        self._note(len(lanes), Causality.arrive, lanes, barrier)
+        self._note(len(lanes), Completion.arrive, lanes, barrier)
 
     def rendezvous(self, meeting: Rendezvous) -> None:
         for part, is_epoch in self._by_epoch(meeting):
-            self._note(len(part.lanes) * (len(part.lanes) < self._batch.width), Causality.meet, part, is_epoch)
+            self._note(len(part.lanes) * (len(part.lanes) < self._batch.width), Completion.meet, part, is_epoch)
             if is_epoch:
                 self.epochs.advance(part, self._batch.time)
                 if part.level == "block":
@@ -131,21 +157,21 @@ class Ordering:
         self._idioms.add(Idiom.SHUFFLE)
         self._note(
             len(exchange.lanes) * (len(exchange.lanes) < self._batch.width),
-            Causality.exchange,
+            Completion.exchange,
             exchange.lanes,
             exchange.members,
         )
 
     def fence(self, op: Op, lanes: np.ndarray) -> None:
-        self._note(len(lanes), Causality.fence, op, lanes)
+        self._note(len(lanes), Completion.fence, op, lanes)
 
     def access(self, access: Access, touch: Touch, changed: np.ndarray | None) -> None:
         op, region, size = access.op, access.region, self._survey.flag_size
-        if touch.lanes is not self._marked[row := _SHARED if region.space == "shared" else _GLOBAL]:
-            self._flag_unshown(row, touch.lanes, True)
+        if touch.lanes is not self._marked[row := _GLOBAL if region.space == "global" else _SHARED]:
+            self._flag_unshown(row, np.unique(touch.lanes) if access.is_bulk else touch.lanes, True)
         if op.effects.order is None:
             if access.kind != "load" and region in self._flags:
-                self._note(len(touch.lanes), Causality.overwrite, self._flags[region], touch)
+                self._note(len(touch.lanes), Completion.overwrite, self._flags[region], touch)
         elif self._survey.releases:
             if region not in self._flags:
                 self._flags[region] = Flags(len(region.data) // size + 1, region.space == "shared")
@@ -154,7 +180,7 @@ class Ordering:
                 self._idioms.add(Idiom.TICKET)
             for element in range(touch.count):
                 cells = (touch.index.astype(np.int64, copy=False) + element) * (touch.size // size)
-                self._note(len(cells), Causality.signal, Signal(op, self._flags[region], cells, touch.lanes, changed))
+                self._note(len(cells), Completion.signal, Signal(op, self._flags[region], cells, touch.lanes, changed))
 
     def _by_epoch(self, meeting: Rendezvous) -> list[tuple[Rendezvous, bool]]:
         """A barrier is an epoch of a block or warp unless a thread has left that with accesses not yet shown."""
@@ -179,10 +205,10 @@ class Ordering:
             self._models = {idioms: (self._model(idioms), 0) for idioms in self._models}
             self._log, self._log_size, self._is_whole = [], 0, False
 
-    def _model(self, idioms: frozenset[Idiom]) -> Causality:
+    def _model(self, idioms: frozenset[Idiom]) -> Completion:
         if idioms not in self._models and not self._is_whole:
             raise Forgotten
-        model, taken = self._models.get(idioms) or (Causality(self._survey, idioms), 0)
+        model, taken = self._models.get(idioms) or (Completion(self._survey, idioms), 0)
         for model.time, take, event in self._log[taken:]:
             take(model, *event)
         self._models[idioms] = model, len(self._log)

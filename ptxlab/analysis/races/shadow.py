@@ -9,6 +9,7 @@ import numpy as np
 
 from ptxlab.analysis.races.stamps import ACTOR, ASYNC, Cells, Forgotten, Touch, as_array, ranges
 from ptxlab.base.errors import BackendError
+from ptxlab.ptx.effects import Unit
 from ptxlab.sim.lanes import run_starts
 
 BACKLOG_LIMIT = 1 << 20
@@ -28,6 +29,12 @@ class Manner(NamedTuple):
     size: int = 0  # of a strong access's elements
     is_data: bool = False  # volatile, and not the read of a flag
     is_guess: bool = False  # a weak load whose value a compare-and-swap of the same address expects
+    unit: Unit | None = None  # that makes it asynchronously
+
+    @property
+    def overwrites(self) -> bool:
+        """It is held against all earlier accesses, so it stands for them from then on."""
+        return self.writes and not self.scope
 
 
 READ, WRITE = Manner(True, False), Manner(False, True)
@@ -51,12 +58,15 @@ class History:
         self._overflow_limit = OVERFLOW_LIMIT
 
     def add(self, cells: Cells, stamps: np.ndarray) -> None:
-        if self._manner is WRITE:  # it has been held against the last one
+        if self._manner.overwrites:  # it has been held against the last one
             self.latest[cells] = stamps
             return
         earlier = self.latest[cells]
-        if earlier.any():  # a thread's weak access stands for its earlier ones, but each strong one may have observed
-            self._spill(cells, earlier, (earlier != 0) & (((earlier ^ stamps) & ACTOR != 0) | bool(self._manner.scope)))
+        # A thread's weak access stands for its earlier ones. But each strong one may have observed a write, and
+        # inbound copies end in any order.
+        if earlier.any():
+            all_count = bool(self._manner.scope) or self._manner.unit is Unit.INBOUND
+            self._spill(cells, earlier, (earlier != 0) & (((earlier ^ stamps) & ACTOR != 0) | all_count))
         self.latest[cells] = stamps
         if not isinstance(cells, slice):
             self._spill(cells, stamps, self.latest[cells] != stamps)

@@ -11,10 +11,14 @@ from ptxlab.ptx.types import TYPES
 from ptxlab.sim.code.ops import Op, Routine, reachable
 from ptxlab.sim.code.program import Program
 
+_OF_UNITS = (Action.CLUSTER_ARRIVE, Action.ALLOCATE, Action.FILL)
+
 
 class Survey:
     def __init__(self, program: Program) -> None:
-        ordered = [op for op in program.ops() if op.effects.order is not None]
+        ordered = [op.signal or op for op in program.ops() if (op.signal or op).effects.order is not None]
+        self.has_units = any(op.effects.unit or op.effects.action in _OF_UNITS for op in program.ops())
+        self.group_waits = [op for op in program.ops() if op.effects.action is Action.AWAIT]
         self.strong = [op for op in ordered if op.effects.reads_memory or op.effects.writes_memory]
         self.has_fence = any(op.effects.action is Action.FENCE for op in ordered)
         self.releases = any(op.effects.releases for op in ordered)
@@ -25,7 +29,7 @@ class Survey:
         narrow = [op.effects for op in ordered if is_block_scoped(op) and op.effects.space != "shared"]
         self.has_block_scope = any(each.acquires or each.releases for each in narrow)
         self.may_signal_in_shared = any(op.effects.space != "global" for op in self.strong)
-        self.has_block_atomics = any(each.action is not Action.FENCE for each in narrow)
+        self.has_block_atomics = any(each.reads_memory or each.writes_memory for each in narrow)
         writes = [op for op in self.strong if op.effects.writes_memory]
         self.writes_after_release = (
             len({(op.effects.releases, op.effects.releases and is_block_scoped(op)) for op in writes}) > 1
@@ -93,7 +97,7 @@ class _Slices:
 
 
 def is_block_scoped(op: Op) -> bool:
-    """Without clusters, each block is a cluster of its own."""
+    """A block mostly is its whole cluster. Where it is not, CUTLASS uses `.cta` between blocks, so that counts too."""
     return op.effects.scope in ("cta", "cluster")
 
 

@@ -8,15 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ptxlab.analysis.races.completion import Track
 from ptxlab.analysis.races.idioms import Idiom
 from ptxlab.analysis.races.observation import observed
 from ptxlab.analysis.races.ordering import Ordering
 from ptxlab.analysis.races.shadow import WRITE, Manner, Pairs, Shadow
 from ptxlab.analysis.races.spans import Spans
-from ptxlab.analysis.races.stamps import ACTOR, Cells, Touch, as_array
+from ptxlab.analysis.races.stamps import ACTOR, ASYNC, Cells, Touch, as_array, changes, wide
 from ptxlab.analysis.races.survey import Survey, stores_a_float_sum
 from ptxlab.analysis.races.wording import Race, Wording
-from ptxlab.ptx.effects import Action
+from ptxlab.ptx.effects import Action, Unit
 from ptxlab.sim.code.ops import Op
 from ptxlab.sim.lanes import BITS, pick, reinterpret, spread
 from ptxlab.sim.state.batch import Batch
@@ -24,6 +25,8 @@ from ptxlab.sim.state.events import Access, Restart
 from ptxlab.sim.state.regions import Region
 from ptxlab.sim.state.reporter import Reporter
 
+_OF_MBARRIERS = (Action.ARRIVE, Action.COUNT_BYTES, Action.AWAIT_PHASE, Action.SIGNAL)
+_IN_ORDER = (Unit.TENSOR_CORE, Unit.TENSOR_STORES)
 _ROUNDING = 2.0**-10  # relative; generous, as the terms of a sum may cancel
 
 
@@ -74,14 +77,20 @@ class Judge:
         for positions, stamps in copies:
             in_flight = WRITE._replace(writes=access.region.space == "shared")
             self._report(_Clash(access, manner, shadow, 0, touch.index, in_flight), positions, stamps)
-        alone = access.region.space == "shared"
-        if alone and not manner.scope and self._spans.is_harmless(shadow, manner, touch, self._ordering.epochs.warp):
+        if op.effects.proxy == "async" and not manner.overwrites and WRITE in shadow.backlogs:
+            self._check_proxy(access, touch, shadow)
+        alone = access.region.space != "global"
+        if (
+            alone
+            and not (manner.scope or access.is_bulk)
+            and self._spans.is_harmless(shadow, manner, touch, self._ordering.epochs.warp)
+        ):
             shadow.note(manner, touch)
             return
         if manner.scope and not alone and self._survey.has_block_atomics:
-            alone = shadow.claim(touch, self._batch.first_block + touch.lanes // self._batch.block_width)
-        if manner is WRITE:
-            shadow.history(WRITE)
+            alone = shadow.claim(touch, self._cluster_of(touch.stamps))
+        if manner.overwrites:
+            shadow.history(manner)
         elif not manner.is_data and op.effects.action is not Action.COPY:
             shadow.note(manner, touch)  # first, because atomics of two blocks can clash within one instruction
         rivals = [earlier for earlier in shadow.backlogs if _may_race(earlier, manner, alone)]
@@ -91,10 +100,22 @@ class Judge:
             for earlier, where in superseded:  # only now, as a read of one manner may have observed a write of another
                 if where is not None:
                     shadow.history(earlier).clear(where)
-            if manner.writes and (manner is WRITE or manner.is_data):
+            if manner.writes and (manner.overwrites or manner.is_data):
                 self._write(clash(manner), touch)
         if manner.is_data and not manner.writes:
             shadow.note(manner, touch)
+
+    def _check_proxy(self, access: Access, touch: Touch, shadow: Shadow) -> None:
+        """Units see a thread's write only after a proxy fence, however well the two are ordered."""
+        for element, cells in touch.cells(shadow.cell_size):
+            stamps = shadow.history(WRITE).latest[cells]
+            is_recent = (stamps != 0) & (stamps & ACTOR & ~ASYNC >= self._batch.first_thread)
+            asked = np.flatnonzero(changes(stamps, touch.lanes) & is_recent)
+            if len(asked):
+                asked = asked[~self._ordering.is_fenced(access.region.space, stamps[asked], touch.lanes[asked])]
+            if len(asked) and len(asked := asked[self._ordering.precedes(stamps[asked], touch.lanes[asked])]):
+                race = self._race(access, element, int(asked[0]), int(stamps[asked[0]]), WRITE)
+                self._reporter.report("race", access.op, touch.lanes[asked], partial(self._wording.unfenced, race))
 
     def _compare(self, clash: _Clash, touch: Touch) -> Cells | None:
         """Reports the races, and gives the cells whose history of that manner is no longer needed."""
@@ -102,7 +123,10 @@ class Judge:
         if clash.access.op.effects.proxy == "texture" and len(stale := np.flatnonzero(history.latest[clash.cells])):
             self._report(clash, stale, history.latest[clash.cells][stale], [Idiom.READ_ONLY])
         unordered = np.zeros(len(lanes), bool) if clash.manner.is_data else None
-        for positions, stamps in history.pairs(clash.cells, touch.stamps, lambda s, p: epochs.cover_block(s, lanes[p])):
+        # A thread's own accesses are in order, and so is the work that it gives to a unit that takes it in turn.
+        in_turn = clash.earlier.unit is clash.manner.unit and clash.manner.unit in _IN_ORDER
+        own = touch.stamps if in_turn or not clash.manner.unit else touch.stamps - ASYNC
+        for positions, stamps in history.pairs(clash.cells, own, lambda s, p: epochs.cover_block(s, lanes[p])):
             if not _may_race(clash.earlier, clash.manner, True):
                 apart = self._blocks_differ(lanes[positions], stamps)
                 positions, stamps = positions[apart], stamps[apart]
@@ -113,15 +137,18 @@ class Judge:
                 if self._judge(clash, positions[racing], stamps[racing]):
                     break
         # Whatever follows a write follows what it was held against too, or races with it.
-        if clash.manner is WRITE and clash.earlier is not WRITE:
+        if clash.manner.overwrites and clash.earlier != clash.manner:
             return clash.cells
         if unordered is not None and self._supersedes(clash.manner, clash.earlier):
             return as_array(clash.cells)[~np.isin(touch.index, touch.index[unordered])]
         return None
 
     def _blocks_differ(self, lanes: np.ndarray, stamps: np.ndarray) -> np.ndarray:
-        batch = self._batch
-        return (stamps & ACTOR) // batch.block_width != batch.first_block + lanes // batch.block_width
+        """For scopes, the blocks of a cluster count as one."""
+        return self._cluster_of(stamps) != self._cluster_of(wide(lanes) + self._batch.first_thread)
+
+    def _cluster_of(self, stamps: np.ndarray) -> np.ndarray:
+        return (stamps & ACTOR & ~ASYNC) // self._batch.layout.cluster_width
 
     def _supersedes(self, later: Manner, earlier: Manner) -> bool:
         """Whether all that could race with some volatile data could also race with a later store of it."""
@@ -141,9 +168,14 @@ class Judge:
     ) -> np.ndarray:
         """In causality order, and counting what `idioms` rely on."""
         lanes, precedes = clash.access.lanes[positions], partial(self._ordering.precedes_with, idioms)
+        if unit := clash.earlier.unit:
+            ordered = precedes(stamps, lanes, Track.of(unit, clash.earlier.writes))
+            return (
+                ordered | precedes(stamps - ASYNC, lanes) if unit is clash.manner.unit is Unit.TENSOR_CORE else ordered
+            )
         ordered = precedes(stamps, lanes)
         if clash.earlier.scope and clash.earlier.writes and len(open_ := np.flatnonzero(~ordered)):
-            manners = [manner for manner in clash.shadow.backlogs if manner.scope]
+            manners = [manner for manner in clash.shadow.backlogs if manner.scope and not manner.unit]
             if any(manner.reads and not manner.is_data for manner in manners) or not clash.manner.is_data:
                 histories = {manner: clash.shadow.history(manner) for manner in manners}
                 cells, now = as_array(clash.cells)[positions[open_]], self._batch.time
@@ -152,7 +184,7 @@ class Judge:
                     return precedes(reads, askers) & (reads >> 32 < now)
 
                 ordered[open_] = observed(
-                    histories, cells, stamps[open_], lanes[open_], witnessed, self._batch.block_width
+                    histories, cells, stamps[open_], lanes[open_], witnessed, self._batch.layout.cluster_width
                 )
         return ordered
 
@@ -172,7 +204,10 @@ class Judge:
                 return False
             self._taken_for_data.add(array)
 
-        if idioms := self._ordering.idioms():
+        idioms = self._ordering.idioms()
+        if clash.access.op.effects.action not in _OF_MBARRIERS:
+            idioms -= {Idiom.RELAXED_ARRIVAL}
+        if idioms:
             excused = self._is_excused(clash, idioms, positions, stamps)
             if excused.any():
                 pair = positions[excused], stamps[excused]
@@ -229,6 +264,16 @@ class Judge:
         close = np.allclose(mine.view(f"f{access.size}"), theirs.view(f"f{access.size}"), _ROUNDING, 0, True)
         return close and stores_a_float_sum(access.op, access.frame.routine)
 
+    def _race(self, access: Access, element: int, position: int, stamp: int, earlier: Manner) -> Race:
+        other, finisher = self._copies.get((stamp >> 32, access.region.address)) or (self._ops[stamp >> 32], None)
+        race = Race(access, element, position, stamp, other, earlier.writes, finisher, earlier.unit)
+        starter = (stamp & ACTOR & ~ASYNC) - self._batch.first_thread
+        if earlier.unit and starter >= 0:
+            pair = np.array([stamp]), np.array([starter])
+            is_awaited = self._ordering.precedes_with(frozenset(), *pair, Track.of(earlier.unit, earlier.writes))
+            return race._replace(is_awaited=bool(is_awaited[0]))
+        return race
+
     def _report(
         self,
         clash: _Clash,
@@ -244,8 +289,7 @@ class Judge:
             return False  # shared memory is the compiler's, which does this by design and beyond its users' reach
 
         def message() -> str:
-            other, finisher = self._copies.get((stamp >> 32, access.region.address)) or (self._ops[stamp >> 32], None)
-            race = Race(access, clash.element, int(positions[first]), stamp, other, clash.earlier.writes, finisher)
+            race = self._race(access, clash.element, int(positions[first]), stamp, clash.earlier)
             if idioms is None:
                 return self._wording.error(race)
             return self._wording.warning(race, idioms() if callable(idioms) else idioms)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from ptxlab.analysis.races.idioms import Idiom
 from ptxlab.analysis.races.stamps import ACTOR, ASYNC
 from ptxlab.analysis.races.survey import Survey, is_block_scoped
-from ptxlab.ptx.effects import Action
+from ptxlab.ptx.effects import Action, Unit
 from ptxlab.sim.code.ops import Op
 from ptxlab.sim.lanes import spread
 from ptxlab.sim.state.access import VERBS
@@ -49,6 +50,15 @@ _SPELLINGS = {
         "`memory_order_acquire` (or a `__threadfence()` after)",
     ),
 }
+_NAME_WORDS = {"async", "reduce", "bulk", "mma", "cp", "ld", "st", "commit", "dealloc"}
+WAITS = {
+    Unit.INBOUND: "wait for the phase of the mbarrier that counts its bytes",
+    Unit.OUTBOUND: "commit it, and wait for its group with `cp.async.bulk.wait_group`",
+    Unit.WARPGROUP_CORE: "commit it, and wait for its group with `wgmma.wait_group`",
+    Unit.TENSOR_CORE: "wait for the phase of an mbarrier that a `tcgen05.commit` after it arrives at",
+    Unit.TENSOR_LOADS: "wait for it with `tcgen05.wait::ld`",
+    Unit.TENSOR_STORES: "wait for it with `tcgen05.wait::st`",
+}
 
 
 class Race(NamedTuple):
@@ -61,6 +71,14 @@ class Race(NamedTuple):
     other: Op
     wrote: bool
     finisher: Op | None  # if the other is a copy: the wait or the arrival that its stamp is of
+    unit: Unit | None = None  # that the other is the work of
+    is_awaited: bool = False  # by the thread that started it
+
+
+def instruction_name(op: Op) -> str:
+    """Without its options."""
+    words = takewhile(_NAME_WORDS.__contains__, op.instruction.modifiers)
+    return f"`{'.'.join((op.instruction.opcode, *words))}`"
 
 
 class Wording:
@@ -71,7 +89,13 @@ class Wording:
     def error(self, race: Race) -> str:
         if race.other.effects.action is Action.COPY:
             return self._copy(race)
+        if race.unit:
+            return self._unfinished(race, race.unit)
         return f"{self._pair(race)}, {self._missing(race)}{self._advice(race)}"
+
+    def unfenced(self, race: Race) -> str:
+        fence = "a `fence_proxy()`" if self._batch.layout.launch.info.language == "builder" else "a `fence.proxy.async`"
+        return f"{self._pair(race)}, with no proxy fence between; put {fence} after that write, and before the barrier"
 
     def warning(self, race: Race, idioms: Iterable[Idiom]) -> str:
         reliance = " and ".join(idiom.reliance for idiom in idioms)
@@ -82,7 +106,12 @@ class Wording:
         access, reporter = race.access, self._reporter
         index = int(access.index[race.position if len(access.index) > 1 else 0]) + race.element
         thread, name = reporter.lane_name(access.lanes[race.position]), access.region.element(index * access.size)
-        return f"{thread} {VERBS[access.kind]} `{name}` on {reporter.line_name(access.op)}"
+        if access.is_bulk or access.op.effects.unit:
+            thread = f"the {instruction_name(access.op)} of {thread}"
+        owner = index * access.size // access.region.stride if access.region.stride else None
+        is_near = owner in (None, access.lanes[race.position] // self._batch.block_width)
+        where = "" if is_near else f" in {self._batch.layout.block_name(self._batch.first_block + (owner or 0))}"
+        return f"{thread} {VERBS[access.kind]} `{name}`{where} on {reporter.line_name(access.op)}"
 
     def _thread(self, race: Race) -> str:
         return self._batch.layout.thread_name(race.stamp & ACTOR & ~ASYNC)
@@ -91,6 +120,18 @@ class Wording:
         is_atomic = race.other.effects.action in (Action.ATOMIC, Action.REDUCTION)
         did = "atomically updated" if is_atomic else "wrote" if race.wrote else "read"
         return f"{self._access(race)}, which {self._thread(race)} {did} on {self._reporter.line_name(race.other)}"
+
+    def _unfinished(self, race: Race, unit: Unit) -> str:
+        other = f"the {instruction_name(race.other)} of {self._thread(race)} on {self._reporter.line_name(race.other)}"
+        text = f"{self._access(race)}, which {other} may still be {'writing' if race.wrote else 'reading'}"
+        if race.stamp >> 32 == self._batch.time:
+            return f"{text}; let only one thread start it"
+        if race.is_awaited:
+            return f"{text}; that thread waits for it, but no barrier puts this access after that wait"
+        if unit is Unit.INBOUND:
+            return f"{text}; first {WAITS[unit]}, with the right parity and an `expect_tx` that includes them"
+        whole = ", without `.read`" * (unit is Unit.OUTBOUND and race.wrote)
+        return f"{text}; {'first' if unit is Unit.TENSOR_CORE else 'that thread must first'} {WAITS[unit]}{whole}"
 
     def _copy(self, race: Race) -> str:
         line_name = self._reporter.line_name
@@ -111,8 +152,14 @@ class Wording:
 
     def _missing(self, race: Race) -> str:
         ops = race.access.op, race.other
-        if all(op.effects.order for op in ops) and any(map(is_block_scoped, ops)):
+        if (
+            all(op.effects.order for op in ops)
+            and race.access.region.space == "global"
+            and any(map(is_block_scoped, ops))
+        ):
             return "and an atomic whose scope is `cta` is not atomic between blocks"
+        if self._blocks_differ(race) and race.access.region.space == "shared":
+            return "with no barrier of the cluster between"
         if self._blocks_differ(race):
             return "and nothing orders the two blocks"
         if race.stamp >> 32 == self._batch.time:

@@ -62,8 +62,8 @@ def write(
 
 def _finish_header(ctx: Lowering, module: tree.Module, arch: str | None) -> list[CompileWarning]:
     """Check the module, and ask for the lowest target and version that it needs."""
-    target, version = header.requirements(module)
-    module.target = arch or f"sm_{max(target, ctx.needs)}"
+    target, version = header.requirements(module, ctx.needs)
+    module.target = arch or target
     module.version = max(version, header.lowest_version(module.target))
     return checker.check(module, ctx.source.text, arch) if ctx.has_user_ptx else []
 

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Iterable
 
 from ptxlab.gpu.comparison.forms import BLOCK, Form, Writer, all_forms, operand, type_of
+from ptxlab.ptx.effects import Action, effects_of
 from ptxlab.ptx.header import Version
 from ptxlab.ptx.signature import Slot
 from ptxlab.ptx.types import TYPES
@@ -19,6 +20,8 @@ _LEFT_OUT = {
     "stops the kernel, or is for a debugger or profiler": "trap brkpt pmevent",
     "has a result that is opaque or undefined": "createpolicy discard elect alloca stacksave stackrestore",
 }
+_OF_CLUSTERS = ("mapa", "getctarank", "clusterlaunchcontrol", "tensormap")
+_OF_BULK_COPIES = {"bulk", "tensormap", "tensormap::generic"}
 _FLAVOURS = {
     ("fns", "base"): "lane",
     ("shfl", "clamp"): "clamp",
@@ -209,6 +212,14 @@ def why_left_out(form: Form) -> str | None:
         return "was dropped from sm_70"
     if "param::func" in form.modifiers or (form.opcode == "st" and form.space == "param"):
         return "works only in a call"
+    does = effects_of(form.opcode, form.modifiers)
+    if (
+        form.opcode in _OF_CLUSTERS
+        or does.unit
+        or does.action in (Action.CLUSTER_ARRIVE, Action.CLUSTER_WAIT)
+        or not _OF_BULK_COPIES.isdisjoint(form.modifiers)
+    ):
+        return "needs a cluster or a tensor map; whole kernels run it"
     if form.opcode == "cp" and "mbarrier" in form.modifiers:
         return "takes effect at a time that is not defined"
     if form.opcode == "griddepcontrol" or "oob" in form.modifiers:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from ptxlab.ptx.checker.context import Context, describe, is_register
+from dataclasses import replace
+
+from ptxlab.ptx.checker.context import Context, describe, is_register, sketch
+from ptxlab.ptx.checker.values import check_value
 from ptxlab.ptx.printer import format_operand
 from ptxlab.ptx.signature import Slot
 from ptxlab.ptx.special import SpecialRegister
 from ptxlab.ptx.tree import Address, Name, Operand, Symbol, Variable
-from ptxlab.ptx.types import Type
+from ptxlab.ptx.types import TYPES, Type
 
 _STRICT_ON_WIDTH = ("ld", "st", "atom", "red")
 
@@ -15,6 +18,12 @@ _STRICT_ON_WIDTH = ("ld", "st", "atom", "red")
 def check_address(context: Context, operand: Operand, slot: Slot) -> None:
     spaces = context.spaces
     space = spaces[-1 if slot.name == "from" else 0] if spaces else None
+    if slot.coordinates:
+        operand, space = _without_coordinates(context, operand, slot), None
+    elif slot.name == "mbarrier" and context.opcode == "cp":
+        space = "shared"
+    elif slot.name == "tensor":
+        space = "tensor"
     base = _base(context, operand)
     if base is None:
         if space != "local":
@@ -24,16 +33,18 @@ def check_address(context: Context, operand: Operand, slot: Slot) -> None:
     if isinstance(found, SpecialRegister) or is_register(found):
         _check_register(context, operand, context.type_of(base, found), space)
     elif isinstance(found, Variable):
-        check_space(context, operand, found, space)
+        context.check_space(operand, found, found.space if slot.coordinates else space)
         _check_direction(context, operand, found)
     else:
         raise context.mistake(operand, f"is {describe(found)}, but must be a register or a variable")
 
 
-def check_space(context: Context, operand: Operand, variable: Variable, space: str | None) -> None:
-    if variable.space != space and (space or variable.space in ("param", "const")):
-        instead = f", not .{space}" if space else ""
-        raise context.mistake(operand, f"is a .{variable.space} variable; use .{variable.space}{instead}")
+def _without_coordinates(context: Context, operand: Operand, slot: Slot) -> Address:
+    wanted = Slot("read", TYPES["s32"], slot.coordinates, braces=True, name="x")
+    if not isinstance(operand, Address) or len(operand.extra) != 1:
+        raise context.mistake(operand, f"must be a map's address and coordinates, as in `[%rd1, {sketch(wanted)}]`")
+    check_value(context, operand.extra[0], wanted)
+    return replace(operand, extra=())
 
 
 def _check_direction(context: Context, operand: Operand, variable: Variable) -> None:
@@ -57,6 +68,8 @@ def _base(context: Context, operand: Operand) -> Name | None:
 def _check_register(context: Context, operand: Operand, type_: Type, space: str | None) -> None:
     if not type_.is_integer or type_.bits > 64:
         raise context.mistake(operand, f"holds a .{type_}, but an address is an integer; use a .u64 register")
-    if type_.bits < (64 if space in (None, "global") else 32):
+    # ptxas takes a shared address where these have no state space, and CUTLASS counts on it.
+    is_loose = context.opcode in ("tcgen05", "clusterlaunchcontrol")
+    if type_.bits < (64 if space in (None, "global") and not is_loose else 32):
         problem = f"holds a .{type_}, which is too narrow for a {space or 'generic'} address; use a .u64 register"
         context.object_to(operand, problem, ptxas_allows=type_.bits < 32 or context.opcode not in _STRICT_ON_WIDTH)

@@ -20,6 +20,7 @@ _SPACES = ("global", "shared", "local", "const", "param")
 _SELECTOR = re.compile(r"b[0-7]{1,4}|h[0-3]{1,2}")
 _CUDA_NAMES = {"threadIdx": "%tid", "blockIdx": "%ctaid", "blockDim": "%ntid", "gridDim": "%nctaid"}
 _MOST_CANDIDATES = 500
+_MOST_SPELLED = 8
 
 
 class Mistake(Exception):
@@ -61,6 +62,11 @@ class Context:
         if found is None:
             raise Mistake(self._undeclared(name), name)
         return found
+
+    def check_space(self, operand: Operand, variable: Variable, space: str | None) -> None:
+        if variable.space != space and (space or variable.space in ("param", "const")):
+            instead = f", not .{space}" if space else ""
+            raise self.mistake(operand, f"is a .{variable.space} variable; use .{variable.space}{instead}")
 
     def as_vector(self, operand: Operand) -> Vector | None:
         """The elements of `{a, b}`, or of a vector register named whole."""
@@ -117,8 +123,12 @@ def describe(found: Declaration | SpecialRegister) -> str:
 
 def sketch(slot: Slot) -> str:
     """How an operand is written, with made-up names."""
+    if slot.count > _MOST_SPELLED:
+        return f"{{{slot.name}0, ..., {slot.name}{slot.count - 1}}}"
     if slot.count > 1 or slot.braces:
         return "{" + ", ".join(f"{slot.name}{position}" for position in range(slot.count)) + "}"
+    if slot.coordinates:
+        return f"[{slot.name}, {{{', '.join(f'x{axis}' for axis in range(slot.coordinates))}}}]"
     return f"[{slot.name}]" if slot.role == "address" else slot.name
 
 

@@ -76,6 +76,8 @@ def _check_destination(context: Context, operand: Operand, slot: Slot) -> None:
         operand = operand.first
     elif slot.second and context.opcode in _NEED_BOTH_RESULTS:
         raise context.mistake(operand, "needs a predicate as a second destination, as in `d|p`")
+    if context.opcode == "mbarrier" and "shared::cluster" in context.instruction.modifiers and operand != SINK:
+        raise context.mistake(operand, "cannot take a token from another block's mbarrier; write `_`")
     if operand != SINK or context.opcode not in _MAY_DISCARD:
         check_value(context, operand, slot)
 

@@ -200,7 +200,11 @@ class _Checker:
         return not _OLD_SPELLINGS_UNTIL.get(instruction.opcode, (1, 4)) <= self.module.version <= _MANUAL
 
     def _need_one_of(self, instruction: Instruction, signatures: list[Signature]) -> None:
-        reachable = [each for each in signatures if each.target <= self._target_number]
+        reachable = [each for each in signatures if each.suits(self._target_number, self._target[-1] in "af")]
+        if not reachable and (last := signatures[0].last_target):
+            first = signatures[0].target
+            others = " or another Blackwell target that ends in `a` or `f`" * (last > first)
+            raise Mistake(f"`{instruction.mnemonic}` needs sm_{first}a{others}, but the target is {self._target}")
         easiest = min(reachable, key=lambda each: each.version) if reachable else signatures[0]
         try:
             self._need(instruction.mnemonic, easiest.target, easiest.version)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 
 from ptxlab.ptx.checker import leniency, video
-from ptxlab.ptx.checker.addresses import check_space
 from ptxlab.ptx.checker.context import Context, Mistake, describe, is_register, sketch
 from ptxlab.ptx.constants import float_value
 from ptxlab.ptx.operand_types import accepts, constant_problem, operand_problem
@@ -138,14 +137,14 @@ def _check_special(context: Context, name: Name, register: SpecialRegister, slot
 
 
 def _takes_addresses(context: Context) -> bool:
-    return context.opcode in ("mov", "cvta") and "to" not in context.instruction.modifiers
+    return context.opcode in ("mov", "cvta", "mapa", "getctarank") and "to" not in context.instruction.modifiers
 
 
 def _check_address_of(context: Context, operand: Operand, variable: Variable, slot: Slot) -> None:
     if slot.type and not slot.type.is_integer:
         raise context.mistake(operand, "stands for its address, which is an integer; use .u64, or load it with `ld`")
     if context.opcode == "cvta" and _takes_addresses(context):
-        check_space(context, operand, variable, context.spaces[0])
+        context.check_space(operand, variable, context.spaces[0])
 
 
 def _check_symbol(context: Context, symbol: Symbol, slot: Slot) -> None:

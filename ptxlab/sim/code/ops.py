@@ -46,6 +46,7 @@ class Op(Shared):
     address_lanes: int = 32  # of each warp, those whose address counts
     element: Subscript | None = None
     callees: set[Routine] = field(default_factory=set)  # all that a call may go to
+    signal: Op | None = None  # stands for its unit, as that tells an mbarrier of its work
     next: Op = field(init=False)
     targets: list[Op] = field(default_factory=list)
     rank: int = 0  # lanes at a lower rank run first, which is what makes diverged lanes meet again

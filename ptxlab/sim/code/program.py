@@ -10,6 +10,7 @@ from graphlib import CycleError, TopologicalSorter
 from ptxlab.base.info import KernelInfo
 from ptxlab.ptx import flow, legacy
 from ptxlab.ptx.depot import split_depot
+from ptxlab.ptx.effects import Action
 from ptxlab.ptx.header import target_number
 from ptxlab.ptx.layout import size_of
 from ptxlab.ptx.tree import Directive, Function, Instruction, Module, Variable, walk
@@ -62,6 +63,10 @@ class Program(Shared):
         except CycleError:
             return True
         return any(op.effects.swaps for op in self.ops())
+
+    @cached_property
+    def has_tensor_memory(self) -> bool:
+        return any(op.effects.action is Action.ALLOCATE for op in self.ops())
 
     def ops(self) -> Iterator[Op]:
         return (op for routine in self.routines.values() for op in routine.ops)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ptxlab.ptx.effects import Action
-from ptxlab.ptx.types import TYPES
+from ptxlab.ptx.types import TYPES, Type
 from ptxlab.sim.instructions.decoder import Decoder
 from ptxlab.sim.lanes import BITS, as_bits, pick, spread
 from ptxlab.sim.state import access
@@ -57,6 +57,12 @@ def announce(state: State, group: Group, parts: list[tuple[Portion, Applied]], s
         observer.updated(group.lanes, changed)
 
 
+def update_for(name: str, type_: Type, space: str) -> Update:
+    if type_.kind == "f" and name in ("min", "max"):
+        return updates.of_half_extreme(name == "max")
+    return updates.FLUSHING_ADD if (type_.name, space) == ("f32", "global") else UPDATES[name]
+
+
 def _decode(decoder: Decoder) -> Run:
     returns = decoder.effects.action is Action.ATOMIC
     name = decoder.choice(*UPDATES)
@@ -66,7 +72,7 @@ def _decode(decoder: Decoder) -> Run:
     # A packed pair is two updates side by side.
     part = TYPES[slot.type.name.removesuffix("x2")]
     parts, dtype = size // part.size, part.dtype
-    how = updates.of_half_extreme(name == "max") if part.kind == "f" and name != "add" else UPDATES[name]
+    hows = {space: update_for(name, part, space) for space in ("global", "shared")}
 
     target, writers = decoder.address(), decoder.destinations()
     arity = 2 if name == "cas" else 1
@@ -79,13 +85,12 @@ def _decode(decoder: Decoder) -> Run:
         found = np.empty((count, len(group.lanes), parts), dtype)
         applied = []
         for place in access.reach(state, group, "atomic", target(group), size, count, 0, into, sources):
-            flushes = part.name == "f32" and place.region.space == "global"
             for element, half in np.ndindex(count, parts):
                 cells = place._replace(
                     cells=(place.cells + element) * parts + half if count * parts > 1 else place.cells
                 )
                 mine = [each[:, half] for each in operands[element * arity : (element + 1) * arity]]
-                result = update(state, group, cells, updates.FLUSHING_ADD if flushes else how, dtype, mine)
+                result = update(state, group, cells, hows[place.region.space], dtype, mine)
                 found[element, slice(None) if place.which is None else place.which, half] = result.found
                 applied.append((place, result))
                 if part.kind == "f" and part.bits < 64:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ptxlab.ptx.effects import Action
-from ptxlab.sim.instructions import warp
+from ptxlab.sim.instructions import cluster, warp
 from ptxlab.sim.instructions.decoder import Decoder
 from ptxlab.sim.state.barriers import BarrierUse
 from ptxlab.sim.state.group import Group
@@ -23,6 +23,8 @@ _REDUCTIONS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
 def _decode(decoder: Decoder) -> Run:
     if decoder.effects.action is Action.WARP_BARRIER:
         return warp.collective(decoder, None)
+    if "cluster" in decoder.modifiers:
+        return cluster.barrier(decoder)
     readers = decoder.sources()
     reduction = decoder.choice(*_REDUCTIONS)
     vote = readers.pop() if reduction else None

@@ -76,6 +76,20 @@ class Decoder:
                 writers.append(self.writer(operand.second, slot.second))
         return writers
 
+    def named(self, name: str) -> Reader | None:
+        """A reader for the operand that the table calls `name`, if this form has one."""
+        return next((self.reader(each, slot.type) for each, slot in self.slots("read") if slot.name == name), None)
+
+    def address_part(self, operand: Operand, type_: Type | None) -> Reader:
+        """A reader for a descriptor or a coordinate, which says where memory is touched."""
+        self.op.address_reads += tuple(filter(None, self.registers(operand)))
+        return self.reader(operand, type_)
+
+    def tensor_address(self, operand: Operand) -> Reader:
+        target = self.target(operand, None)
+        assert isinstance(operand, Address)
+        return lambda group: reinterpret(target(group).base, BITS[4]) + np.uint32(operand.offset % 2**32)
+
     def registers(self, operand: Operand) -> Registers:
         known = self.routine.body.registers
         return tuple(each.name if isinstance(each, Name) and each.name in known else None for each in elements(operand))
@@ -116,7 +130,7 @@ class Decoder:
         return lambda group, values: group.__setitem__(name, values.view(narrow).astype(wide))
 
     def address(self) -> Callable[[Group], Target]:
-        """Reads the instruction's only address. Without clusters, `shared::cluster` is the block's own memory."""
+        """Reads the instruction's first address."""
         return self.target(next(self.slots("address"))[0], self.effects.space)
 
     def target(self, operand: Operand, space: str | None) -> Callable[[Group], Target]:

@@ -13,7 +13,7 @@ from ptxlab.sim.state import access
 from ptxlab.sim.state.access import Target
 from ptxlab.sim.state.group import Group, Guarded
 from ptxlab.sim.state.machine import Run, State
-from ptxlab.sim.state.regions import WINDOWS
+from ptxlab.sim.state.regions import RANK_BITS, RANK_SHIFT, WINDOWS
 from ptxlab.sim.values.spelling import NotSimulated
 
 _IN_FLIGHT = tuple(f"copied word {number}" for number in range(4))  # stand in for registers, for observers
@@ -97,9 +97,14 @@ def _is_in_space(decoder: Decoder) -> Run:
     # Kernel parameters lie inside the global window.
     spaces = ["shared", "local", "const"] if decoder.effects.space == "global" else [str(decoder.effects.space)]
     windows = np.array([WINDOWS[space] >> 32 for space in spaces], np.uint64)
-    return lambda state, group: write(
-        group, np.isin(read(group) >> 32, windows, invert=decoder.effects.space == "global")
-    )
+
+    def run(state: State, group: Group) -> None:
+        inside = np.isin(read(group) >> 32, windows, invert=decoder.effects.space == "global")
+        if spaces == ["shared"] and state.layout.cluster_size > 1 and not decoder.effects.remote:
+            inside = inside & ((read(group) & RANK_BITS) >> RANK_SHIFT == group["%cluster_ctarank"])
+        write(group, inside)
+
+    return run
 
 
 def _create_policy(decoder: Decoder) -> Run:

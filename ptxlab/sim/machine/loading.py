@@ -20,7 +20,6 @@ from ptxlab.sim.instructions.decoder import Decoder
 from ptxlab.sim.instructions.reuse import share_repeated_results
 from ptxlab.sim.values.spelling import NotSimulated
 
-_CLUSTER_DIRECTIVES = ("reqnctapercluster", "explicitcluster", "blocksareclusters")
 _PROGRAMS_KEPT = 16
 _FEW = 1000  # instructions: up to here the time goes to loading tables, and not to the kernel
 _recent: dict[tuple[int, int, int | None], Program] = {}
@@ -55,8 +54,8 @@ def load(launch: Launch) -> Program:
 
 def _decoded(program: Program, tick: _Deadline) -> Program:
     for directive in program.entry.function.directives:
-        if directive.name in _CLUSTER_DIRECTIVES:
-            raise _refusal(program.info, f"`.{directive.name}` (clusters)", directive.line)
+        if directive.name == "blocksareclusters":
+            raise _refusal(program.info, "`.blocksareclusters`", directive.line)
     while program.undecoded:
         routine = program.undecoded.pop()
         _decode(program, routine, tick)

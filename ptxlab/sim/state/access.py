@@ -13,7 +13,7 @@ from ptxlab.sim.state import strays
 from ptxlab.sim.state.events import Access, AccessKind, Registers
 from ptxlab.sim.state.group import Group, Located
 from ptxlab.sim.state.machine import State
-from ptxlab.sim.state.regions import WINDOWS, Region, space_of
+from ptxlab.sim.state.regions import RANK_SHIFT, WINDOWS, Region, space_of
 
 VERBS = {"load": "reads", "store": "writes", "atomic": "atomically updates"}
 _U32, _U64 = BITS[4], BITS[8]
@@ -33,6 +33,10 @@ class Target(NamedTuple):
             return address & np.uint64(0xFFFFFFFF) ^ np.uint64(WINDOWS[self.space])
         return address
 
+    def each(self, count: int) -> list[int]:
+        """For each of `count` lanes, in its own space."""
+        return [base + self.offset for base in spread(as_bits(self.base), count).tolist()]
+
 
 class Portion(NamedTuple):
     """The part of an access that falls in one region."""
@@ -50,9 +54,10 @@ def load(
     return _gather(group, places, size, count)
 
 
-def peek(state: State, group: Group, target: Target, size: int) -> np.ndarray:
-    """A load that observers are not told of."""
-    return _gather(group, _locate(state, group, "load", target, size, 1, size), size, 1)[0]
+def peek(state: State, group: Group, target: Target, size: int) -> tuple[np.ndarray, list[Portion]]:
+    """A load that observers are not told of, and where it lands."""
+    places = _locate(state, group, "load", target, size, 1, size)
+    return _gather(group, places, size, 1)[0], places
 
 
 def check_unused(state: State, group: Group, target: Target, size: int, rule: str) -> None:
@@ -113,7 +118,7 @@ def reach(
         if region in state.memory.heap.usable:
             _check_allocated(state, group, kind, place, touched, count)
         if kind != "load" or narrow:
-            _prepare_write(state, group, kind, region)
+            prepare_write(state, group, kind, region)
         if state.observers:
             lanes = group.lanes if which is None else group.lanes[which]
             stored = values and [pick(element, which) for element in values]
@@ -121,13 +126,40 @@ def reach(
             for observer in state.observers:
                 observer.access(event)
         if kind != "load" and region.written is not None:
-            _mark_written(region.written, index, touched, count)
+            mark_written(region.written, index, touched, count)
         if region.touched is not None:
-            _mark_written(region.touched_by(kind), index, touched, count)
+            mark_written(region.touched_by(kind), index, touched, count)
     return [place._replace(cells=place.cells * touched // size) for place in places] if narrow else places
 
 
 def _locate(
+    state: State, group: Group, kind: AccessKind, target: Target, size: int, count: int, align: int
+) -> list[Portion]:
+    if state.layout.cluster_size > 1 and target.space in ("shared", None):
+        return _locate_in_cluster(state, group, kind, target, size, count, align)
+    return _locate_in_block(state, group, kind, target, size, count, align)
+
+
+def _locate_in_cluster(
+    state: State, group: Group, kind: AccessKind, target: Target, size: int, count: int, align: int
+) -> list[Portion]:
+    """Finds a shared address in the lane's own block, and then moves to the block that it names."""
+    cluster_size, addresses = state.layout.cluster_size, spread(target.absolute(), len(group.lanes))
+    ranks = (addresses ^ np.uint64(WINDOWS["shared"])) >> np.uint64(RANK_SHIFT)
+    is_shared = ranks < cluster_size
+    ranks *= is_shared
+    steps = (ranks.astype(np.intp) - group.blocks % cluster_size) * is_shared
+    if target.space and not group.op.effects.remote and steps.any():
+        fault = f"the shared memory of block {ranks[steps != 0][0]} of its cluster, which needs `.shared::cluster`"
+        state.reporter.stop("out-of-bounds", group, f"{VERBS[kind]} {fault}", steps != 0)
+    own = target._replace(base=reinterpret(target.base, _U64) - (ranks << np.uint64(RANK_SHIFT)))
+    return [
+        place._replace(cells=place.cells + pick(steps, place.which) * (place.region.stride // size))
+        for place in _locate_in_block(state, group, kind, own, size, count, align)
+    ]
+
+
+def _locate_in_block(
     state: State, group: Group, kind: AccessKind, target: Target, size: int, count: int, align: int
 ) -> list[Portion]:
     space, register, offset = target
@@ -247,13 +279,13 @@ def _integers(group: Group, number: Held | int) -> np.ndarray:
     return np.array([number], np.uint64 if number >= 2**63 else np.int64)
 
 
-def _prepare_write(state: State, group: Group, kind: AccessKind, region: Region) -> None:
+def prepare_write(state: State, group: Group, kind: AccessKind, region: Region) -> None:
     if region.space in ("const", "param") or (kind == "atomic" and region.space == "local"):
         message = f"{VERBS[kind]} `{region.views[0].name}`, which {region.space} memory does not allow"
         state.reporter.stop("out-of-bounds", group, message)
     region.own()
 
 
-def _mark_written(written: np.ndarray, index: np.ndarray, size: int, count: int) -> None:
+def mark_written(written: np.ndarray, index: np.ndarray, size: int, count: int) -> None:
     for step in range(count):
         written.view(BITS[size])[step:][index] = np.ones(size, np.uint8).view(BITS[size])

@@ -73,6 +73,10 @@ class Batch:
             self.register_files[frame.storage] = RegisterFile(self.width)
         return self.register_files[frame.storage]
 
+    def running_blocks(self) -> np.ndarray:
+        """For each block, whether any of its lanes has not left."""
+        return np.logical_or.reduce(self.alive.reshape(self.blocks, -1), axis=1)
+
     def alive_bits(self) -> np.ndarray:
         """For each warp, the lanes that have not left."""
         return np.packbits(self.alive.reshape(-1, WARP), axis=1, bitorder="little").view("<u4")[:, 0]

@@ -62,6 +62,11 @@ class Collectives:
         self._waiting.setdefault(spelling, []).append(_Arrival(group.split, use, operands))
         self._release(spelling, force=False)
 
+    def converge(self, lanes: np.ndarray) -> None:
+        """Whole warps have run an instruction that also orders their memory accesses."""
+        for observer in self._observers:
+            observer.rendezvous(Rendezvous("warp", lanes, lanes >> 5))
+
     def settle(self) -> None:
         for spelling in list(self._waiting):
             self._release(spelling, force=False)

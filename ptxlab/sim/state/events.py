@@ -37,6 +37,7 @@ class Access:
     destinations: Registers = ()  # for each element, the register that gets it
     sources: Registers = ()  # for each element, the register it comes from
     values: list[np.ndarray] | None = None  # for each element, what a store writes
+    is_bulk: bool = False  # a lane touches many elements, and is in `lanes` once for each
 
 
 @dataclass
@@ -110,3 +111,12 @@ class Observer:
 
     def rendezvous(self, rendezvous: Rendezvous) -> None:
         """Lanes have met at a barrier."""
+
+    def cluster_met(self, lanes: np.ndarray) -> None:
+        """All the lanes of some clusters have arrived at the cluster's barrier."""
+
+    def cluster_awaited(self, lanes: np.ndarray) -> None:
+        """Lanes have waited for that, and go on."""
+
+    def leave(self, op: Op, lanes: np.ndarray) -> None:
+        """Lanes have left the kernel."""

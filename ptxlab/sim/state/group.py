@@ -11,7 +11,7 @@ import numpy as np
 from ptxlab.sim.code.ops import Frame, Op, Split
 from ptxlab.sim.lanes import BITS, as_bits, pick, reinterpret
 from ptxlab.sim.state.batch import Batch
-from ptxlab.sim.state.regions import Region
+from ptxlab.sim.state.regions import RANK_SHIFT, Region
 from ptxlab.sim.state.special import SPECIAL
 
 T = TypeVar("T")
@@ -82,7 +82,10 @@ class Group(dict[str, np.ndarray]):
         if type_ is not None:
             return np.zeros(1, bool if type_.kind == "p" else BITS[type_.size])
         if name not in SPECIAL:
-            return np.array([batch.memory.address_of(self.frame, name)], np.uint64)
+            address = np.array([batch.memory.address_of(self.frame, name)], np.uint64)
+            if batch.layout.cluster_size > 1 and batch.memory.is_shared(self.frame, name):
+                return address | self._initial_value("%cluster_ctarank").astype(np.uint64) << np.uint64(RANK_SHIFT)
+            return address
         if name not in batch.special:
             batch.special[name] = np.atleast_1d(np.asarray(SPECIAL[name](batch)).astype(np.uint32, copy=False))
         return batch.special[name]

@@ -10,13 +10,18 @@ import numpy as np
 from ptxlab.sim.code.ops import Frame, Split
 from ptxlab.sim.state.barriers import Barriers
 from ptxlab.sim.state.batch import Batch, Departed
+from ptxlab.sim.state.clusters import ClusterBarriers
 from ptxlab.sim.state.collectives import Collectives
 from ptxlab.sim.state.events import Observer
 from ptxlab.sim.state.group import Group
 from ptxlab.sim.state.layout import Layout
+from ptxlab.sim.state.mbarriers import Waits
 from ptxlab.sim.state.memory import Memory
 from ptxlab.sim.state.reporter import Reporter
 from ptxlab.sim.state.scheduler import Scheduler
+from ptxlab.sim.state.tensor_memory import TensorMemory
+
+_GATHERING = ("waiting for all 32 lanes of the warp", "waiting for all 128 threads of the warpgroup")
 
 
 class State:
@@ -37,6 +42,9 @@ class State:
         self.scheduler = Scheduler(batch, self._random)
         self.barriers = Barriers(batch, self.scheduler, self.reporter, self.observers)
         self.collectives = Collectives(batch, self.scheduler, self.observers)
+        self.cluster_barriers = ClusterBarriers(batch, self.scheduler, self.reporter, self.observers)
+        self.waits = Waits(batch, self.reporter)
+        self._tensor_memory: TensorMemory | None = None
         self.reporter.start_batch(batch)
         lanes = np.arange(batch.width) if batch.alive_count == batch.width else np.flatnonzero(batch.alive)
         for observer in self.observers:
@@ -44,6 +52,11 @@ class State:
             observer.start_batch()
             observer.enter(self.root, lanes)
         self.scheduler.add(self.root, self.root.routine.ops[0], lanes)
+
+    @property
+    def tensor_memory(self) -> TensorMemory:
+        self._tensor_memory = self._tensor_memory or TensorMemory(self.batch, self.reporter)
+        return self._tensor_memory
 
     def retire(self, group: Group) -> None:
         """The running lanes leave the kernel, so nobody waits for them any longer."""
@@ -53,7 +66,12 @@ class State:
         self.scheduler.suspend(keep_registers=False)
         batch.alive_count -= len(group.lanes)
         batch.alive[group.lanes if batch.alive_count else slice(None)] = False
+        for observer in self.observers:
+            observer.leave(group.op, group.lanes)
+        if self._tensor_memory:
+            self._tensor_memory.check_freed()
         if batch.alive_count:
+            self.cluster_barriers.settle()
             self.barriers.settle()
             self.collectives.settle()
 
@@ -61,10 +79,11 @@ class State:
         """Where every lane that has not left stands, and what it does there."""
         return [
             *(("running", split) for split in self.scheduler.splits()),
-            *(("looping until memory changes", split) for split, _ in self.scheduler.resting),
+            *(position for split, _ in self.scheduler.resting for position in self.waits.explain(split)),
             *(("waiting for the lanes in the mask", split) for split in self.collectives.waiting()),
-            *(("waiting for all 32 lanes of the warp", split) for split in self.scheduler.incomplete.values()),
+            *((_GATHERING[split.op.effects.whole_warpgroup], split) for split in self.scheduler.incomplete.values()),
             *(("waiting at a barrier", split) for split, _ in self.barriers.waiting()),
+            *(("waiting at the cluster's barrier", split) for split in self.cluster_barriers.waiting),
         ]
 
 

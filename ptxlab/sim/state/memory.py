@@ -15,7 +15,7 @@ from ptxlab.ptx.types import TYPES
 from ptxlab.sim.code.ops import Frame
 from ptxlab.sim.code.program import Program
 from ptxlab.sim.state.heap import Heap
-from ptxlab.sim.state.regions import WINDOWS, Region, Space, View
+from ptxlab.sim.state.regions import RANK_SHIFT, WINDOWS, Region, Space, View
 
 MAX_VARIABLE_BYTES = 1 << 30
 _GRID_BARRIER = Variable("global", "u32", "the grid's barrier", shape=(2,))  # the driver's workspace for `grid.sync()`
@@ -28,6 +28,7 @@ class Memory:
         self._program = program
         self._arrays = launch.info.arrays
         self._dynamic_shared = launch.shared
+        self._is_clustered = launch.cluster not in (None, (1, 1, 1))
         self.spaces = {name: Space(name) for name in ("global", "const", "param")}
         self.heap = launch.heap.copy_into(self.spaces["global"]) if launch.heap else Heap(self.spaces["global"])
         self._lasting: dict[tuple[int | None, str], Region] = {}
@@ -80,6 +81,10 @@ class Memory:
             return self._program.addresses[name]
         return self.region_of(frame, name).address
 
+    def is_shared(self, frame: Frame, name: str) -> bool:
+        variable = frame.routine.variables.get(name) or self._program.variables.get(name)
+        return variable is not None and variable.space == "shared"
+
     def _add_buffer(self, launch: Launch, number: int, pointers: list[Pointer]) -> Region:
         buffer = launch.buffers[number]
         assert isinstance(buffer.data, np.ndarray)
@@ -106,7 +111,12 @@ class Memory:
             raise BackendError(f"`{variable.name}` has {size:,} bytes; the simulator takes {MAX_VARIABLE_BYTES:,}")
         region = Region.blank(space, size, [self._view(variable, size)], self._copies.get(space))
         region.declared = self._declared(variable)
-        return self.spaces[space].add(region, variable.align or 1)
+        self.spaces[space].add(region, variable.align or 1)
+        if space == "shared" and self._is_clustered and (region.address + size) >> RANK_SHIFT:
+            raise BackendError(
+                "in clusters, the simulator has room for about 60 shared variables; put them in a struct"
+            )
+        return region
 
     def _declared(self, variable: Variable) -> tuple[str, int] | None:
         if variable.space == "param":  # calls pass these in pieces of their own choosing

@@ -19,6 +19,9 @@ WINDOWS = {
     space: window << 32 | WINDOW_BIAS
     for space, window in {"shared": 0x7F01, "local": 0x7F02, "const": 0x7F03, "param": 0x7F04}.items()
 }
+# In a cluster, a shared address also says which block's memory it is in, by these bits, as it does on a GPU.
+RANK_SHIFT = 24
+RANK_BITS = 0x7F << RANK_SHIFT
 _GAPS = {"global": 1 << 40, "shared": 1 << 18, "local": 1 << 12, "const": 1 << 18, "param": 1 << 16}
 _SPACE_OF_WINDOW = {start >> 32: space for space, start in WINDOWS.items()}
 _ALIGNMENT = 1024

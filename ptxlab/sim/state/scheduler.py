@@ -10,7 +10,7 @@ import numpy as np
 
 from ptxlab.ptx.effects import Action
 from ptxlab.sim.code.ops import Frame, Op, Position, SpinLoop, Split
-from ptxlab.sim.lanes import WARP, are_whole_warps, as_bits, member_bits
+from ptxlab.sim.lanes import WARP, are_whole_warps, as_bits, in_whole_warpgroups, member_bits
 from ptxlab.sim.state.batch import Batch
 from ptxlab.sim.state.group import Group, Writer
 
@@ -120,6 +120,9 @@ class Scheduler:
                 group.op = op.next
                 if op.loop:
                     self._end_round(group, op, op.loop)
+            elif op.effects.whole_warpgroup:
+                if (group := self._gather_warpgroups(group)) is not None:
+                    return group
             elif not op.effects.whole_warp or self._gather_warps(group):
                 return group
 
@@ -209,6 +212,20 @@ class Scheduler:
         if not whole.all():
             self.incomplete[position] = Split(frame, op, lanes[~whole])
         return False
+
+    def _gather_warpgroups(self, group: Group) -> Group | None:
+        """The whole warpgroups that are there. They run at once, even if a random schedule has their warps apart."""
+        frame, op, lanes = group.split
+        if in_whole_warpgroups(lanes, self._batch.block_width).all():
+            return group
+        self.suspend()
+        position = (*frame.position, op.rank)
+        if position in self.incomplete:
+            lanes = _union([lanes, self.incomplete.pop(position).lanes])
+        whole = in_whole_warpgroups(lanes, self._batch.block_width)
+        if not whole.all():
+            self.incomplete[position] = Split(frame, op, lanes[~whole])
+        return self.resume(frame, op, lanes[whole]) if whole.any() else None
 
 
 def _union(parts: list[np.ndarray]) -> np.ndarray:

@@ -36,7 +36,7 @@ def _tid(axis: int, batch: Batch) -> np.ndarray | int:
 
 
 def _ctaid(axis: int, batch: Batch) -> np.ndarray:
-    return _by_block(batch, coordinate(_blocks(batch), batch.layout.launch.grid, axis))
+    return _by_block(batch, batch.layout.block_position(_blocks(batch))[axis])
 
 
 def _ntid(axis: int, batch: Batch) -> int:
@@ -47,11 +47,28 @@ def _nctaid(axis: int, batch: Batch) -> int:
     return batch.layout.launch.grid[axis]
 
 
+def _clusterid(axis: int, batch: Batch) -> np.ndarray:
+    return _by_block(batch, coordinate(_blocks(batch) // batch.layout.cluster_size, batch.layout.clusters, axis))
+
+
+def _cluster_ctaid(axis: int, batch: Batch) -> np.ndarray:
+    return _by_block(batch, coordinate(_blocks(batch) % batch.layout.cluster_size, batch.layout.cluster, axis))
+
+
 def _by_lane(values: np.ndarray, batch: Batch) -> np.ndarray:
     return np.tile(values, batch.width // WARP)
 
 
-_AXES = {"%tid": _tid, "%ctaid": _ctaid, "%ntid": _ntid, "%nctaid": _nctaid}
+_AXES: dict[str, Callable[[int, Batch], np.ndarray | int]] = {
+    "%tid": _tid,
+    "%ctaid": _ctaid,
+    "%ntid": _ntid,
+    "%nctaid": _nctaid,
+    "%clusterid": _clusterid,
+    "%cluster_ctaid": _cluster_ctaid,
+    "%nclusterid": lambda axis, batch: batch.layout.clusters[axis],
+    "%cluster_nctaid": lambda axis, batch: batch.layout.cluster[axis],
+}
 _BELOW = LANE_BITS - np.uint32(1)
 _LANE_MASKS = {"eq": LANE_BITS, "lt": _BELOW, "le": _BELOW | LANE_BITS, "ge": ~_BELOW, "gt": ~(_BELOW | LANE_BITS)}
 
@@ -67,6 +84,9 @@ SPECIAL: dict[str, Callable[[Batch], np.ndarray | int]] = {
     "%nwarpid": lambda batch: 64,
     "%smid": lambda batch: _by_block(batch, _blocks(batch) % _MULTIPROCESSORS),
     "%nsmid": lambda batch: _MULTIPROCESSORS,
+    "%cluster_ctarank": lambda batch: _by_block(batch, _blocks(batch) % batch.layout.cluster_size),
+    "%cluster_nctarank": lambda batch: batch.layout.cluster_size,
+    "%is_explicit_cluster": lambda batch: batch.layout.launch.cluster is not None,
     "%gridid": lambda batch: 1,
     "%dynamic_smem_size": lambda batch: batch.layout.launch.shared,
     "%total_smem_size": lambda batch: batch.layout.launch.shared + batch.layout.program.shared_bytes,

@@ -27,6 +27,7 @@ class Format:
     dtype: np.dtype  # a NumPy float of this format, or else the unsigned integer that holds its bits
     has_infinity: bool = True
     padding: int = 0  # unused low bits
+    has_nan: bool = True
 
     @cached_property
     def bits_dtype(self) -> np.dtype:
@@ -38,7 +39,7 @@ class Format:
 
     @cached_property
     def nan(self) -> int:
-        """The canonical NaN."""
+        """The canonical NaN, or the largest value of a format that has none."""
         return self.sign - (1 << self.padding)
 
     @cached_property
@@ -48,7 +49,9 @@ class Format:
     @cached_property
     def infinity(self) -> int:
         """The code after the largest finite one."""
-        return self.sign - (1 << self.fraction_bits + self.padding) if self.has_infinity else self.nan
+        return (
+            self.sign - (1 << self.fraction_bits + self.padding) if self.has_infinity else self.nan + (not self.has_nan)
+        )
 
     @cached_property
     def lowest_exponent(self) -> int:
@@ -130,6 +133,10 @@ TF32 = Format(8, 10, np.dtype(np.uint32), padding=13)
 E4M3 = Format(4, 3, np.dtype(np.uint8), has_infinity=False)
 E5M2 = Format(5, 2, np.dtype(np.uint8))
 FORMATS = {"f64": F64, "f32": F32, "f16": F16, "bf16": BF16, "tf32": TF32, "e4m3": E4M3, "e5m2": E5M2}
+FORMATS |= {
+    f"e{e}m{m}": Format(e, m, np.dtype(np.uint8), has_infinity=False, has_nan=False)
+    for e, m in ((2, 1), (2, 3), (3, 2))
+}
 
 
 def format_of(type_name: str) -> Format:

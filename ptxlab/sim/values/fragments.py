@@ -13,7 +13,7 @@ from ptxlab.sim.lanes import WARP
 from ptxlab.sim.values.spelling import Lanes, NotSimulated, Spelling, lookup
 
 ELEMENT_BITS = {
-    **{"b1": 1, "s4": 4, "u4": 4, "s8": 8, "u8": 8, "e4m3": 8, "e5m2": 8},
+    **{"b1": 1, "s4": 4, "u4": 4, "s8": 8, "u8": 8, "e4m3": 8, "e5m2": 8, "e2m1": 4, "e2m3": 6, "e3m2": 6},
     **{"b16": 16, "f16": 16, "bf16": 16, "tf32": 32, "f32": 32, "s32": 32, "f64": 64},
 }
 
@@ -90,6 +90,22 @@ def quad_fragment(role: str, layout: str, type_name: str) -> Fragment:
     }[(role, layout) if role in "ab" else ("c", type_name)]
     group = _LANE // 4 % 4
     return Fragment((4, *shape), (group * shape[0] + row) * shape[1] + column, ELEMENT_BITS[type_name])
+
+
+def tensor_memory_fragment(shape: str, registers: int, halves: int, apart: int) -> tuple[Lanes, Lanes]:
+    """For `tcgen05.ld` and `.st`: the lane and column of tensor memory that each thread's words are in.
+
+    A register has two `halves` in adjacent columns if it is packed. `apart` is the second half-warp's first column.
+    """
+    index, half = np.divmod(np.arange(registers * halves), halves)
+    row, column = {
+        "32x32b": (_LANE, index),
+        "16x32bx2": (_LANE % 16, index),
+        "16x64b": (_LANE // 4 + _LANE % 2 * 8, _LANE // 2 % 2 + index * 2),
+        "16x128b": (_LANE // 4 + index % 2 * 8, _LANE % 4 + index // 2 * 4),
+        "16x256b": (_LANE // 4 + index // 2 % 2 * 8, _LANE % 4 * 2 + index % 2 + index // 4 * 8),
+    }[shape]
+    return row, column * halves + half + _LANE // 16 * apart
 
 
 _SQUARE = tiled_fragment("a", (8, 8), "b16", 1)

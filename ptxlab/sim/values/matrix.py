@@ -11,12 +11,18 @@ from ptxlab.sim.values.formats import FORMATS, ROUNDINGS, with_f64_nans
 from ptxlab.sim.values.spelling import Decoder, Function, Lanes, NotSimulated, Spelling, lookup
 
 
-def _numbers(bits: Lanes, type_name: str) -> Lanes:
+def numbers(bits: Lanes, type_name: str) -> Lanes:
     """Elements as float64, which holds every integer sum here exactly."""
     if type_name in FORMATS:
         return FORMATS[type_name].widen(bits)
-    numbers, half_range = bits.astype(np.float64), 2.0 ** (fragments.ELEMENT_BITS[type_name] - 1)
-    return np.where(numbers >= half_range, numbers - 2 * half_range, numbers) if type_name[0] == "s" else numbers
+    if type_name == "ue8m0":
+        return np.where(bits == 0xFF, np.nan, np.exp2(bits - 127.0))
+    values, half_range = bits.astype(np.float64), 2.0 ** (fragments.ELEMENT_BITS[type_name] - 1)
+    return np.where(values >= half_range, values - 2 * half_range, values) if type_name[0] == "s" else values
+
+
+def to_s32(total: Lanes, saturates: bool) -> Lanes:
+    return (total.clip(-(2**31), 2**31 - 1) if saturates else total).astype(np.int64).astype(np.int32)
 
 
 def _fused_product(rounding: str) -> Function:
@@ -35,13 +41,12 @@ def _integer_product(spelling: Spelling) -> Function:
     saturates = spelling.take("satfinite")
 
     def product(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
-        total = c + (a @ (1 - b) + (1 - a) @ b if counts_differences else a @ b)
-        return (total.clip(-(2**31), 2**31 - 1) if saturates else total).astype(np.int64).astype(np.int32)
+        return to_s32(c + (a @ (1 - b) + (1 - a) @ b if counts_differences else a @ b), bool(saturates))
 
     return product
 
 
-def _product(spelling: Spelling, types: list[str]) -> Function:
+def product_for(spelling: Spelling, types: list[str]) -> Function:
     """From stacks of matrices A, B and C as float64 to D in its own type."""
     if types[0] == "s32":
         return _integer_product(spelling)
@@ -67,12 +72,12 @@ def _multiply_accumulate(spelling: Spelling) -> Function:
         else fragments.tiled_fragment(role, fragments.matrix_shape(role, *sizes), type_name, count)
         for role, layout, type_name, count in zip("dabc", layouts, types, counts, strict=True)
     )
-    product, b_start, c_start = _product(spelling, types), counts[1], counts[1] + counts[2]
+    product, b_start, c_start = product_for(spelling, types), counts[1], counts[1] + counts[2]
 
     def multiply_accumulate(*registers: Lanes) -> tuple[Lanes, ...]:
         groups = registers[:b_start], registers[b_start:c_start], registers[c_start:]
         matrices = map(fragments.Fragment.gather, operands, groups)
-        return result.scatter(product(*map(_numbers, matrices, types[1:])))
+        return result.scatter(product(*map(numbers, matrices, types[1:])))
 
     return multiply_accumulate
 

@@ -14,7 +14,7 @@ from ptxlab.sim.values.formats import F16, F32, Format
 from ptxlab.sim.values.spelling import Lanes
 
 _ZERO = -4000  # the exponent of a zero, below any other even when added to one
-_WARPS_AT_ONCE = 32  # so that their products stay in the cache
+_PRODUCTS_AT_ONCE = 1 << 16  # so that they stay in the cache
 
 
 class Adder(NamedTuple):
@@ -36,7 +36,8 @@ def multiply_accumulate(adder: Adder, formats: list[Format], a: Lanes, b: Lanes,
     plain = a @ b + c
     if not _loses_nothing(adder, formats[0], a, b, c):
         finite = [np.nan_to_num(each, nan=0, posinf=0, neginf=0) for each in (a, b, c)]
-        parts = [slice(start, start + _WARPS_AT_ONCE) for start in range(0, len(a), _WARPS_AT_ONCE)]
+        step = max(1, _PRODUCTS_AT_ONCE // (c[0].size * adder.group))
+        parts = [slice(start, start + step) for start in range(0, len(a), step)]
         summed = np.concatenate([_sum(adder, formats, *(each[part] for each in finite)) for part in parts])
         plain = np.where(np.isfinite(plain), summed, plain)
     return formats[0].narrow(plain)

@@ -39,6 +39,7 @@ class Entry:
     required_block: tuple | None
     variables: dict = field(default_factory=dict)  # the addresses of those that the host has asked for
     cooperative: bool = False
+    cluster: tuple | None = None
 
 
 @functools.lru_cache(maxsize=256)
@@ -50,7 +51,7 @@ def compile_module(ptx, capability, driver_version):
         log = f"ptxas application ptx input, line 1; fatal   : Unsupported {version[0]}; "
         log += f"current version is '{major}.{minor}'"
         raise Status(222, log.encode() + b"\0")
-    result = run_ptxas(ptx, f"sm_{capability}", "-v")
+    result = run_ptxas(ptx, f"sm_{capability}" + "a" * (f".target sm_{capability}a" in ptx), "-v")
     if result.returncode:
         raise Status(218, result.stderr.replace("kernel.ptx", "application ptx input").encode() + b"\0")
     module = parse(ptx)
@@ -81,6 +82,7 @@ def run_kernel(entry, grid, block, shared, parameters, allocations):
         return Pointer(name, used.index(base), address - base, np.dtype(np.uint8), (extent,))
 
     def argument(name, data):
+        data = data[::-1] if len(data) == 128 and ".bulk.tensor" in entry.ptx else data  # as the driver encodes a map
         words = {at: int.from_bytes(data[at : at + 8], "little") for at in range(0, len(data) - 7, 8)}
         return Structure(data, {at: found for at, word in words.items() if (found := pointer(name, word))})
 
@@ -92,6 +94,7 @@ def run_kernel(entry, grid, block, shared, parameters, allocations):
     launch = Launch(
         entry.ptx, entry.module, info, grid, block, shared, arguments, buffers, None, variables, entry.cooperative
     )
+    launch.cluster = entry.cluster
     try:
         outcome = yield from sim.simulate(launch)
     except LaunchError as error:

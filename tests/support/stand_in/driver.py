@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ptxlab.gpu import selftest
+from ptxlab.launch.tensor_maps import ELEMENTS, FIELDS
 from ptxlab.ptx.layout import initial_bytes, size_of
 from tests.support.stand_in.chip import Entry, Status, compile_module, run_kernel
 
@@ -246,6 +247,9 @@ class Driver:
 
     def cuFuncSetAttribute(self, function, which, value):
         function = self.lookup(self.context.functions, function)
+        if which == 14:
+            function.has_large_clusters = bool(value)
+            return
         require(which == 8, INVALID_VALUE)  # the most dynamic shared memory
         require(value + function.entry.static_shared <= self.gpu(self.context.device).max_shared, INVALID_VALUE)
         function.dynamic_limit = value
@@ -253,6 +257,23 @@ class Driver:
     def parameterSizes(self, function):
         sizes = self.lookup(self.context.functions, function).entry.parameter_sizes
         return struct.pack(f"{len(sizes)}H", *sizes)
+
+    def admitClusters(self, function, *size):
+        """The next launch is in clusters."""
+        function = self.lookup(self.context.functions, function)
+        require(math.prod(size) <= (16 if getattr(function, "has_large_clusters", False) else 8), INVALID_VALUE)
+        self.cluster = size
+
+    def cuTensorMapEncodeTiled(self, type_, address, interleave, swizzle, fill):
+        """A real map is opaque, so this one is the simulator's, scrambled: only the stand-in's chip can read it."""
+        extents, strides, box, steps = np.frombuffer(self.data, np.uint64).reshape(-1, 4).T
+        require(address % 16 == 0 and not (strides % 16).any() and not interleave, INVALID_VALUE)
+        fields, rank = np.zeros((), FIELDS), len(extents)
+        fields["global_dim"][:rank], fields["box_dim"][:rank], fields["element_stride"][:rank] = extents, box, steps
+        fields["global_address"], fields["global_stride"][: rank - 1], fields["rank"] = address, strides[1:], rank - 1
+        fields["elemtype"] = ELEMENTS.index("u8 u16 u32 s32 u64 s64 f16 f32 f64 bf16".split()[type_])
+        fields["swizzle_mode"], fields["fill_mode"] = swizzle, fill
+        return fields.tobytes()[::-1]
 
     def admitTogether(self, threads):
         """The next launch is cooperative."""
@@ -262,8 +283,8 @@ class Driver:
 
     def cuLaunchKernel(self, function, gx, gy, gz, bx, by, bz, shared, stream, has_extra):
         function, grid, block = self.lookup(self.context.functions, function), (gx, gy, gz), (bx, by, bz)
-        entry, threads = replace(function.entry, cooperative=self.cooperative), math.prod(block)
-        self.cooperative = False
+        entry, threads = replace(function.entry, cooperative=self.cooperative, cluster=self.cluster), math.prod(block)
+        self.cooperative, self.cluster = False, None
         require(not has_extra and len(self.data) == sum(entry.parameter_sizes), INVALID_VALUE)
         require(min(*grid, *block) > 0 and shared <= function.dynamic_limit, INVALID_VALUE)
         if gx >= 2**31 or max(gy, gz) > 65535 or bz > 64 or threads > 1024 or entry.required_block not in (None, block):

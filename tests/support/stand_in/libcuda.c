@@ -152,6 +152,32 @@ static int cuLaunchCooperativeKernel(u64 function, unsigned gx, unsigned gy, uns
     return status ? status : cuLaunchKernel(function, gx, gy, gz, bx, by, bz, shared, stream, parameters, NULL);
 }
 
+typedef struct { int id, padding; unsigned value[16]; } LaunchAttribute;
+typedef struct { unsigned grid[3], block[3], shared; u64 stream; LaunchAttribute *attributes; unsigned count; } Config;
+enum { COOPERATIVE = 2, CLUSTER_DIMENSION = 4 };
+
+static int cuLaunchKernelEx(const Config *config, u64 function, void **parameters, void **extra) {
+    const unsigned *g = config->grid, *b = config->block;
+    for (const LaunchAttribute *each = config->attributes; each < config->attributes + config->count; each++) {
+        const unsigned *v = each->value;
+        int status = each->id == CLUSTER_DIMENSION ? ask("admitClusters", (Request){.numbers = {function, v[0], v[1], v[2]}}, (Data){0}).status
+                     : each->id != COOPERATIVE     ? 1
+                     : v[0] ? ask("admitTogether", (Request){.numbers = {(u64)g[0] * g[1] * g[2] * b[0] * b[1] * b[2]}}, (Data){0}).status : 0;
+        if (status) return status;
+    }
+    return cuLaunchKernel(function, g[0], g[1], g[2], b[0], b[1], b[2], config->shared, config->stream, parameters, extra);
+}
+
+static int cuTensorMapEncodeTiled(void *map, int type, unsigned rank, u64 address, const u64 *extents, const u64 *strides,
+                                  const unsigned *box, const unsigned *steps, int interleave, int swizzle, int promotion,
+                                  int fill) {
+    u64 axes[5][4] = {{0}};
+    if (rank < 1 || rank > 5 || !strides) return 1;
+    for (unsigned i = 0; i < rank; i++)
+        axes[i][0] = extents[i], axes[i][1] = i ? strides[i - 1] : 0, axes[i][2] = box[i], axes[i][3] = steps[i];
+    return ASK_WITH(((Data){axes, rank * sizeof *axes, map, 128}), type, address, interleave, swizzle, fill).status;
+}
+
 // Exported, as the real driver's is, for callers that the lookup below cannot serve.
 int cuEventElapsedTime(float *ms, u64 start, u64 end) {
     return ASK_WITH(((Data){.out = ms, .out_size = sizeof *ms}), start, end).status;
@@ -172,6 +198,7 @@ static const struct { const char *name; void *function; int since, until; } offe
     OFFER(cuMemcpyHtoD, 3020, 0), OFFER(cuMemcpyDtoH, 3020, 0), ALWAYS(cuMemsetD32Async),
     ALWAYS(cuPointerGetAttribute), ALWAYS(cuModuleLoadDataEx), ALWAYS(cuModuleGetFunction), ALWAYS(cuModuleUnload),
     OFFER(cuModuleGetGlobal, 3020, 0), ALWAYS(cuLaunchCooperativeKernel),
+    ALWAYS(cuLaunchKernelEx), ALWAYS(cuTensorMapEncodeTiled),
     ALWAYS(cuFuncGetAttribute), ALWAYS(cuFuncSetAttribute), ALWAYS(cuLaunchKernel),
     ALWAYS(cuStreamCreate), ALWAYS(cuStreamSynchronize),
     ALWAYS(cuEventCreate), ALWAYS(cuEventRecord), ALWAYS(cuEventQuery), ALWAYS(cuEventElapsedTime),
