@@ -99,6 +99,15 @@ class ModuleVariable:
         return np.frombuffer(self.initial, self.dtype.base).reshape(self.dtype.shape).copy()
 
 
+@dataclass(frozen=True)
+class ImpliedMap:
+    """A tensor map that builder source needs of an array. It is a parameter of the PTX, after the declared ones."""
+
+    array: str
+    box: tuple[int, ...]
+    swizzle: int
+
+
 @dataclass
 class KernelInfo:
     name: str  # as the source spells it
@@ -116,6 +125,7 @@ class KernelInfo:
     globals: list[ModuleVariable] = field(default_factory=list)
     captured: dict[str, object] = field(default_factory=dict)  # names taken from the notebook
     warnings: list[CompileWarning] = field(default_factory=list)
+    maps: list[ImpliedMap] = field(default_factory=list)
     covered: str | None = None  # the first array stored to at an index built from `tid` or `gid`
 
     @property

@@ -145,7 +145,7 @@ class Choices(Bindings):
     ) -> None:
         super().__init__(inputs, names)
         self.origins = dict.fromkeys(self.chosen, "const")
-        self._declared = {param.name: v for param, v in zip(entry_params(info), entry.params, strict=True)}
+        self._declared = {param.name: v for param, v in zip(entry_params(info), entry.params, strict=False)}
         self._given = given
         self._overrides = overrides
         self._recipe = recipe

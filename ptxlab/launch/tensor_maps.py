@@ -11,8 +11,10 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from ptxlab.base.errors import ArgumentError
+from ptxlab.base.info import ImpliedMap
 from ptxlab.launch.casting import describe
 from ptxlab.launch.dlpack import EXPORT_ERRORS, host_array
+from ptxlab.launch.plan import Pointer, Structure
 
 MAP_BYTES = 128
 MAX_RANK, MAX_BOX, MAX_EXTENT = 5, 256, 1 << 31
@@ -58,25 +60,52 @@ def tensor_map(array: Any, box: int | Sequence[int], swizzle: int = 0, *, fill: 
     """
     array, dtype, shape, strides, address = _described(array)
     box = tuple(box) if isinstance(box, Sequence | np.ndarray) else (box,)
+    data = _encode(dtype, shape, strides, address, box, swizzle, fill)
+    if isinstance(array, np.ndarray) and not array.flags.c_contiguous:  # its gaps go along, so that its strides hold
+        length = sum((extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)) // dtype.itemsize + 1
+        array = as_strided(array.view(f"u{dtype.itemsize}"), (length,), (dtype.itemsize,)).view(dtype)
+    return TensorMap(array, data)
+
+
+def implied_map(wanted: ImpliedMap, pointer: Pointer) -> Structure:
+    strides = _packed_strides(pointer.shape, pointer.dtype.itemsize)
+    try:
+        data = _encode(pointer.dtype, pointer.shape, strides, pointer.offset, wanted.box, wanted.swizzle, "zero")
+    except ArgumentError as error:
+        raise ArgumentError(f"`{pointer.name}`, of shape {pointer.shape}, is copied in tiles, but {error}") from None
+    return Structure(data, {0: pointer}, (0,))
+
+
+def _encode(
+    dtype: np.dtype,
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    address: int,
+    box: tuple[Any, ...],
+    swizzle: Any,
+    fill: str,
+) -> bytes:
     if dtype.itemsize not in (1, 2, 4, 8) or dtype.kind in "OUSTc" or not dtype.isnative:
         raise ArgumentError(f"a tensor map takes numbers of 1, 2, 4 or 8 bytes, and the array's dtype is {dtype}")
     element = _TYPED.get(dtype.name, f"u{8 * dtype.itemsize}")
     if fill not in ("zero", "nan") or (fill == "nan" and "f" not in element):
         raise ArgumentError(f'fill is "zero", or "nan" for floats of 16 bits or more, and got {fill!r} for {dtype}')
+    # No step is ever taken along an axis of one element, and NumPy may report any stride for it.
+    strides = (
+        *(CHUNK if extent == 1 else stride for extent, stride in zip(shape, strides[:-1], strict=False)),
+        *strides[-1:],
+    )
     _check_array(shape, strides, dtype.itemsize, address)
-    check_box(box, len(shape), dtype.itemsize, swizzle)
+    _check_box(box, len(shape), dtype.itemsize, swizzle)
     fields, rank = np.zeros((), FIELDS), len(shape)
     fields["global_dim"][:rank], fields["box_dim"][:rank], fields["element_stride"][:rank] = shape[::-1], box[::-1], 1
     fields["global_stride"][: rank - 1] = strides[-2::-1]
     fields["rank"], fields["elemtype"] = rank - 1, ELEMENTS.index(element)
     fields["swizzle_mode"], fields["fill_mode"] = SWIZZLES.index(swizzle), fill == "nan"
-    if isinstance(array, np.ndarray) and not array.flags.c_contiguous:  # its gaps go along, so that its strides hold
-        length = sum((extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)) // dtype.itemsize + 1
-        array = as_strided(array.view(f"u{dtype.itemsize}"), (length,), (dtype.itemsize,)).view(dtype)
-    return TensorMap(array, fields.tobytes())
+    return fields.tobytes()
 
 
-def check_box(box: tuple[Any, ...], rank: int, size: int, swizzle: Any) -> None:
+def _check_box(box: tuple[Any, ...], rank: int, size: int, swizzle: Any) -> None:
     """`size` is an element's, in bytes."""
     if len(box) != rank or not all(isinstance(each, numbers.Integral) and 1 <= int(each) <= MAX_BOX for each in box):
         raise ArgumentError(f"box is a size from 1 to {MAX_BOX} for each of the array's {rank} axes, and got {box}")

@@ -15,6 +15,7 @@ from ptxlab.ptx.tree import Function, Module
 Version = tuple[int, int]
 
 DEFAULT_TARGET = 75
+_FIRST_SPECIFIC = 90
 
 _TARGETS_BY_VERSION = {
     (1, 0): "10 11",
@@ -69,11 +70,12 @@ def lowest_version(target: str) -> Version:
     return TARGETS[target]
 
 
-def requirements(module: Module, at_least: int = DEFAULT_TARGET) -> tuple[str, Version]:
+def requirements(module: Module, at_least: int = DEFAULT_TARGET, is_specific: bool = False) -> tuple[str, Version]:
     """The lowest target, sm_75 at least, and the lowest version that the module's functions need."""
     needs = [need for function in module.functions.values() for need in _needs(function)]
-    number = max([DEFAULT_TARGET, at_least, *(number for number, _, _ in needs)])
-    target = f"sm_{number}" + "a" * any(is_specific for _, _, is_specific in needs)
+    is_specific = is_specific or any(specific for _, _, specific in needs)
+    number = max([_FIRST_SPECIFIC if is_specific else DEFAULT_TARGET, at_least, *(number for number, _, _ in needs)])
+    target = f"sm_{number}" + "a" * is_specific
     return target, max([lowest_version(target), *(version for _, version, _ in needs)])
 
 

@@ -10,7 +10,7 @@ from ptxlab.ptx.describe import meaning_of
 from ptxlab.ptx.notation import data_lines, forms
 from ptxlab.ptx.printer import format_operand
 from ptxlab.ptx.signature import Signature, Slot
-from ptxlab.ptx.tree import Address, Instruction, Name, Not, Operand, Parenthesized, Vector
+from ptxlab.ptx.tree import Address, Instruction, Name, Not, Operand, Parenthesized, Symbol, Vector
 from ptxlab.ptx.types import Type
 
 OPCODES = frozenset(forms())
@@ -77,7 +77,7 @@ def match(instruction: Instruction, registers: Mapping[str, Type] | None = None)
 def has_shape(operand: Operand, slot: Slot) -> bool:
     if isinstance(operand, Parenthesized) or slot.count == 0:
         return isinstance(operand, Parenthesized) and slot.count == 0
-    if isinstance(operand, Address | Name) and isinstance(operand, Address) != (slot.role == "address"):
+    if not isinstance(operand, Symbol) and isinstance(operand, Address) != (slot.role == "address"):
         return False
     return slot.count == (len(operand.elements) if isinstance(operand, Vector) else 1)
 

@@ -17,6 +17,7 @@ from ptxlab.launch.buffers import lay_out
 from ptxlab.launch.plan import Launch
 from ptxlab.launch.result import Run
 from ptxlab.launch.shape import LaunchShape, ShapeRules, check_timeout
+from ptxlab.launch.tensor_maps import implied_map
 
 
 class CompiledKernel:
@@ -69,7 +70,10 @@ class CompiledKernel:
             shape.grid,
             shape.block,
             shape.shared,
-            arguments=[arguments.argument(param.name, pointers) for param in entry_params(self.info)],
+            arguments=[
+                *(arguments.argument(param.name, pointers) for param in entry_params(self.info)),
+                *(implied_map(each, pointers[each.array]) for each in self.info.maps),
+            ],
             buffers=buffers,
             timeout=check_timeout(timeout),
             variables={param.symbol: pointers[name] for name, param in arguments.params.items() if param.symbol},

@@ -13,6 +13,7 @@ import ptxlab
 from ptxlab import gpu
 from ptxlab.gpu.device import MAX_MODULES
 from ptxlab.launch.plan import finish
+from tests.support import hopper
 from tests.support.gpu_launches import (
     ADD_ONE,
     COUNTER,
@@ -229,3 +230,13 @@ def test_a_thousand_launches_leave_nothing(session, machine):
 
 def test_a_cooperative_launch(session):
     session.run(lambda: blocks_wait_for_each_other("gpu"))
+
+
+@pytest.mark.parametrize("size", [2, 16])
+def test_a_launch_in_clusters(session, size):
+    session.run(lambda: hopper.blocks_read_their_neighbours("gpu", size))
+
+
+def test_the_driver_encodes_tensor_maps(session):
+    session.run(lambda: hopper.a_box_hangs_over_the_corner("gpu"))
+    session.run(lambda: hopper.the_pipelined_matmul_is_right("gpu"))

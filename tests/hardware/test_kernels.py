@@ -4,6 +4,7 @@ import pytest
 
 import ptxlab
 from ptxlab.ptx.header import target_number
+from tests.support import hopper
 from tests.support.cuda_tools import EXAMPLES
 from tests.support.grid_sync import blocks_wait_for_each_other
 from tests.support.kernels import run_cell
@@ -45,3 +46,18 @@ def test_a_modules_variables_last():
 
 def test_a_cooperative_launch():
     blocks_wait_for_each_other("gpu")
+
+
+@pytest.mark.parametrize(
+    "launch",
+    [
+        lambda: hopper.blocks_read_their_neighbours("gpu", 4),
+        lambda: hopper.a_box_hangs_over_the_corner("gpu"),
+        lambda: hopper.the_pipelined_matmul_is_right("gpu"),
+    ],
+    ids=["clusters", "a tensor map", "wgmma"],
+)
+def test_hopper(device, launch):
+    if device.capability != 90:
+        pytest.skip("needs a Hopper GPU")
+    launch()

@@ -75,7 +75,7 @@ def test_a_large_slow_or_unsimulated_launch_says_that_it_is_unchecked(on_gpu, ma
     assert on_gpu(lambda: summary(COPY, "--grid 256 --block 256")) == ("gpu", True, [])
     assert "over 65,536 threads" in on_gpu(lambda: run_cell(COPY, "--grid 257 --block 256").text())
     assert "Not checked: simulating" in on_gpu(lambda: run_cell(ENDLESS, "--timeout 0.3").text())
-    source = ".version 8.0 .target sm_90 .address_size 64 .entry k() { barrier.cluster.arrive; barrier.cluster.wait; }"
+    source = ".version 8.0 .target sm_90 .address_size 64 .entry k() { .reg .b32 r; mov.u32 r, %pm0; }"
     assert on_gpu(lambda: summary(source)) == ("gpu", False, [])
 
 

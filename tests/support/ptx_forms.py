@@ -59,7 +59,7 @@ def kernel_text(lines, target="sm_90", version=(9, 0)):
 
 
 def header_for(signature):
-    target = f"sm_{signature.target}" + "a" * (signature.last_target is not None)
+    target = f"sm_{signature.target}" + "a" * bool(getattr(signature, "last_target", None))
     return target, max(signature.version, lowest_version(target))
 
 

@@ -18,16 +18,30 @@ from ptxlab.builder.syntax.usage import Usage
 from ptxlab.ptx.types import Type
 
 _LARGEST_ALIGNMENT = 1 << 15
+_SWIZZLES, _SWIZZLE_ROWS = (32, 64, 128), 8
 
 
 @builtin("shared")
-def _shared(ctx: Lowering, T: Type, *extents: Constant, align: int = 16) -> ArrayRef:
-    array = _declare(ctx, ArrayRef("shared", T, _shape(extents) or (None,), align=align))
-    if (size := _bytes_in(ctx, "shared")) > limits.SHARED_BYTES:
+def _shared(ctx: Lowering, T: Type, *extents: Constant, align: int = 16, swizzle: int = 0) -> ArrayRef:
+    shape = _shape(extents)
+    if swizzle:
+        rows, row = (0, 0) if len(shape) < 2 else (int(each.value) for each in shape[-2:] if isinstance(each, Const))
+        if swizzle not in _SWIZZLES or row * T.size != swizzle or rows % _SWIZZLE_ROWS:
+            raise CompileError(
+                f"`swizzle` is 32, 64 or 128, the bytes of one row, and needs a multiple of {_SWIZZLE_ROWS} rows, "
+                f"as in `shared({T}, 64, {128 // T.size}, swizzle=128)`"
+            )
+        align = max(align, _SWIZZLE_ROWS * swizzle)
+    array = _declare(ctx, ArrayRef("shared", T, shape or (None,), align=align, swizzle=swizzle))
+    # ptxas allows more on the targets of Hopper and Blackwell, which swizzled tiles are for.
+    has_tiles = any(each.swizzle for each in ctx.arrays)
+    limit, size = limits.TILE_BYTES if has_tiles else limits.SHARED_BYTES, _bytes_in(ctx, "shared")
+    if size > limit:
         raise CompileError(
-            f"the shared arrays take {size:,} bytes, but the limit is {limits.SHARED_BYTES:,} (48 KB); "
-            "make them smaller, or use `shared(T)` with `--shared BYTES`"
+            f"the shared arrays take {size:,} bytes, but the limit is {limit:,} ({limit >> 10} KB); make them smaller"
+            + ", or use `shared(T)` with `--shared BYTES`" * (not has_tiles)
         )
+    ctx.is_specific |= size > limits.SHARED_BYTES
     return array
 
 

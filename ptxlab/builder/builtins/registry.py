@@ -73,9 +73,14 @@ _READERS: dict[str, Callable[[Lowering, ast.expr, str], object]] = {
 }
 
 
+# The families whose names a notebook may already use for constants of its own, and that therefore give way to those.
+_YIELDING = ("clusters", "tiles", "tensor_cores")
+
+
 class Builtin(Intrinsic):
     def __init__(self, name: str, function: Callable[..., Value], fixed: tuple[object, ...]) -> None:
         self.name, self.function, self.fixed = name, function, fixed
+        self.yields = function.__module__.rpartition(".")[2] in _YIELDING
 
     def call(self, ctx: Lowering, node: ast.Call, want: Want) -> Value:
         signature = _signature(self.function, len(self.fixed))

@@ -9,6 +9,7 @@ from ptxlab.builder.builtins.registry import BUILTINS, builtin
 from ptxlab.builder.ir import arithmetic
 from ptxlab.builder.ir.values import S32, Reg, Value
 from ptxlab.builder.lower.context import Intrinsic, Lowering
+from ptxlab.ptx.special import SPECIAL_REGISTERS
 
 _SCOPES = ("gpu", "cta", "sys")
 
@@ -34,14 +35,18 @@ class _Position(Intrinsic):
         return f"`{self.name}`, which has three axes; write `{self.name}.x`"
 
 
-class _Lane(Intrinsic):
-    name = "laneid"
+class Special(Intrinsic):
+    def __init__(self, name: str, register: str) -> None:
+        self.name, self.yields, self._register = name, name != register, register
 
     def read(self, ctx: Lowering) -> Value:
-        return _special(ctx, self.name)
+        ctx.require(SPECIAL_REGISTERS[f"%{self._register}"].target, self.name)
+        return _special(ctx, self._register)
 
 
-BUILTINS.update({name: _Position(name) for name in ("tid", "ntid", "ctaid", "nctaid", "gid")}, laneid=_Lane())
+BUILTINS.update(
+    {name: _Position(name) for name in ("tid", "ntid", "ctaid", "nctaid", "gid")}, laneid=Special("laneid", "laneid")
+)
 
 
 def one_of(word: str, allowed: tuple[str, ...], what: str) -> str:

@@ -20,6 +20,7 @@ _T = TypeVar("_T")
 
 LOWEST_TARGET = 75
 BF16_TARGET = 80
+CLUSTER_TARGET = 90
 STRAIGHT_LINE = "this needs a branch, but the body of `with guard` is straight-line; use `if` in place of the guard"
 
 
@@ -40,6 +41,7 @@ class MemRef:
 
     base: Reg | ArrayRef | str | None
     offset: int = 0
+    coordinates: tuple[Scalar, ...] = ()  # of a box, if `base` is a tensor map's address
 
 
 @dataclass(frozen=True)
@@ -125,7 +127,7 @@ def registers(operands: Iterable[Operand | None]) -> Iterator[VirtualRegister]:
         elif isinstance(operand, tuple):
             yield from registers(operand)
         elif isinstance(operand, MemRef):
-            yield from registers((operand.base,))
+            yield from registers((operand.base, *operand.coordinates))
         elif isinstance(operand, Test):
             yield operand.pred.register.final
         elif isinstance(operand, Both):
@@ -165,13 +167,15 @@ class Emitter:
     place: Location = Location(1, 1)  # noqa: RUF009 (a tuple)
     guard: Test | None = None
     needs: int = LOWEST_TARGET
+    is_specific: bool = False  # to one generation of chips
     _count: int = 0
     constructs: Counter[str] = field(default_factory=Counter)
 
     def has(self, mnemonic: str) -> bool:
         """Whether the target has this instruction. With none given, that is the lowest that has the type."""
         needed = _lowest_target(mnemonic)
-        return needed is not None and needed <= (self.arch or (BF16_TARGET if "bf16" in mnemonic else LOWEST_TARGET))
+        lowest = CLUSTER_TARGET if "cluster" in mnemonic else BF16_TARGET if "bf16" in mnemonic else LOWEST_TARGET
+        return needed is not None and needed <= (self.arch or lowest)
 
     def admit(self, type_: Type) -> None:
         if "bf16" in type_.name:
@@ -179,7 +183,18 @@ class Emitter:
                 raise CompileError(
                     f"{type_} needs sm_{BF16_TARGET}, but the target is sm_{self.arch}; raise `--arch`, or use f16"
                 )
-            self.needs = BF16_TARGET
+            self.needs = max(self.needs, BF16_TARGET)
+
+    def is_form(self, mnemonic: str) -> bool:
+        return _lowest_target(mnemonic) is not None
+
+    def require(self, target: int, name: str, only: bool = False) -> None:
+        """For a built-in of a newer chip, or with `only` of that one generation."""
+        wanted = f"sm_{target}" + "a" * only
+        if self.arch and (self.arch < target or (only and self.arch // 20 != target // 20)):
+            raise CompileError(f"`{name}` needs {wanted}, but the target is sm_{self.arch}; give `--arch {wanted}`")
+        self.needs = max(self.needs, target)
+        self.is_specific |= only
 
     def new(self, type_: Type) -> Reg:
         self.admit(type_)

@@ -58,12 +58,13 @@ Scalar: TypeAlias = Const | Reg
 
 @dataclass(eq=False)
 class ArrayRef:
-    space: Literal["global", "shared", "local"]
+    space: Literal["global", "shared", "shared::cluster", "local"]
     type: Type
     extents: tuple[Scalar | None, ...]  # None: not declared, or computed by `length` on demand
     name: str | None = None
-    pointer: Reg | None = None  # of a global array; the others have a symbol
+    pointer: Reg | None = None  # of a global array or another block's; the others have a symbol
     align: int = 16
+    swizzle: int = 0  # the bytes of a row, if its chunks change places from row to row
     length: ast.expr | None = None  # that extent, over the parameters
     uses: set[str] = field(default_factory=set)  # the flags of `Param` that hold for it
 

@@ -11,6 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ptxlab.base.errors import CompileError, CompileWarning
+from ptxlab.base.info import ImpliedMap
 from ptxlab.builder import limits
 from ptxlab.builder.ir import folding
 from ptxlab.builder.ir.emitter import Emitter, Gap, IrLabel
@@ -99,6 +100,7 @@ class Lowering(Emitter):
     cell: dict[str, Value] = field(default_factory=dict)
     captured: dict[str, object] = field(default_factory=dict)
     arrays: list[ArrayRef] = field(default_factory=list)  # the shared and local ones
+    maps: dict[ImpliedMap, str] = field(default_factory=dict)  # with their symbols
     strings: dict[str, str] = field(default_factory=dict)  # text -> its symbol
     parameters: dict[str, Value] = field(default_factory=dict)
     kernel_names: set[str] = field(default_factory=set)  # its parameters and variables, which a helper cannot see
@@ -159,10 +161,16 @@ class Lowering(Emitter):
             )
         return value
 
+    def _gives_way(self, name: str) -> bool:
+        builtin, own = self.builtins[name], self.notebook.get(name)
+        is_taken = isinstance(own, numbers.Number | np.generic | tuple) or bool(own is not None and _as_type(own))
+        return isinstance(builtin, Intrinsic) and builtin.yields and (is_taken or name in self.frame.seen)
+
     def _find_outside(self, name: str) -> Value:
-        for names in (self.cell, self.builtins):
-            if name in names:
-                return names[name]
+        if name in self.cell:
+            return self.cell[name]
+        if name in self.builtins and not self._gives_way(name):
+            return self.builtins[name]
         if name in self.frame.seen and name not in self.captured:
             raise CompileError(f"`{name}` {SOMETIMES_UNASSIGNED.reason}")
         if name not in self.notebook:
@@ -176,6 +184,7 @@ class Intrinsic(Named):
     """A name with behaviour of its own."""
 
     is_function = True
+    yields = False  # to a constant of the notebook that has its name
 
     def read(self, ctx: Lowering) -> Value:
         return self

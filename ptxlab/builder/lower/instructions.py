@@ -97,6 +97,8 @@ class InstructionCall(Intrinsic):
         if not signatures:
             what = table.unlisted(self.opcode, self.modifiers)
             raise CompileError(f'`{self.name}` is {what}, which has no call form; write it with `asm("...")`')
+        if any(signature.last_target or any(slot.coordinates for slot in signature.slots) for signature in signatures):
+            raise CompileError(f'`{self.name}` has no call form; use the built-ins for tiles, or `asm("...")`')
         if node.keywords:
             raise CompileError(f"`{self.name}` takes its operands by position, and its modifiers after dots")
         fitting = [signature for signature in signatures if len(_inputs(signature)) == len(node.args)]
@@ -174,7 +176,7 @@ class InstructionCall(Intrinsic):
         return MemRef(base, offset)
 
     def _check_space(self, array: ArrayRef, space: str | None) -> None:
-        if array.space != (space or "global"):
+        if array.space.partition("::")[0] != (space or "global"):
             fix = f"write `.{array.space}`" + (f" for `.{space}`" if space else " among its modifiers")
             taken = f"`{self.name}` takes a {space or 'generic'} address"
             raise CompileError(f"`{array.name}` is in {array.space} memory, but {taken}; {fix}")

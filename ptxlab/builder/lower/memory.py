@@ -20,7 +20,17 @@ def base_register(ctx: Lowering, array: ArrayRef) -> Reg:
 
 
 def locate(ctx: Lowering, element: ElementRef) -> MemRef:
-    """The address of an element. Constant indices end up in the offset."""
+    """The address of an element. A swizzle flips the bits that pick a 16-byte chunk by those that pick a line."""
+    address, swizzle = locate_unswizzled(ctx, element), element.array.swizzle
+    if not swizzle:
+        return address
+    plain = pointer_to(ctx, address)
+    flips = ctx.compute("and.b64", U64, ctx.compute("shr.u64", U64, plain, 3), swizzle - 16)
+    return MemRef(ctx.compute("xor.b64", U64, plain, flips))
+
+
+def locate_unswizzled(ctx: Lowering, element: ElementRef) -> MemRef:
+    """Constant indices end up in the offset."""
     array = element.array
     index, stride, offset = _flatten(ctx, element)
     stride, offset = stride * array.type.size, offset * array.type.size

@@ -48,7 +48,7 @@ class _Export:
         self.pool = cuda_names.CNames()
         self.name = self.pool.claim(info.name if info.entry.startswith("_Z") else info.entry)
         self.declared = dict(
-            zip((p.name for p in self.function.params), (p for p in info.params if p.kind != "const"), strict=True)
+            zip((p.name for p in self.function.params), (p for p in info.params if p.kind != "const"), strict=False)
         )
         self.names = {symbol: self.pool.claim(param.name) for symbol, param in self.declared.items()}
         self.labels = {label: self.pool.claim(label) for label in self.body.labels}
@@ -59,6 +59,10 @@ class _Export:
         self.printed: list[str] = []
 
     def text(self) -> str:
+        if self.info.maps:
+            raise BackendError(
+                f"to_cuda cannot export the tensor maps that the tiles of `{self.info.maps[0].array}` need"
+            )
         statements = self._statements()
         declarations = [
             line

@@ -6,7 +6,7 @@ import math
 from collections import Counter
 from dataclasses import replace
 
-from ptxlab.base.errors import CompileWarning
+from ptxlab.base.errors import CompileError, CompileWarning
 from ptxlab.base.info import ArrayInfo, Held, KernelInfo, Statement, Subscript
 from ptxlab.builder.ir import templates
 from ptxlab.builder.ir.conversions import register_class
@@ -48,6 +48,8 @@ def write(
     writer = _Writer(ctx, info, symbols)
     body = writer.body()
     passed = [tree.Variable("param", each.type.name, each.symbol) for each in parameters if each.symbol]
+    passed += [tree.Variable("param", "b8", symbol, shape=(128,), align=64) for symbol in ctx.maps.values()]
+    info.maps = list(ctx.maps)
     function = tree.Function(entry, True, passed, body=writer.declarations() + body, linkage="visible")
     module = tree.Module((9, 0), arch or f"sm_{LOWEST_TARGET}", [*writer.globals(), function])
     warnings = [*ctx.warnings, *_finish_header(ctx, module, arch)]
@@ -62,10 +64,12 @@ def write(
 
 def _finish_header(ctx: Lowering, module: tree.Module, arch: str | None) -> list[CompileWarning]:
     """Check the module, and ask for the lowest target and version that it needs."""
-    target, version = header.requirements(module, ctx.needs)
+    target, version = header.requirements(module, ctx.needs, ctx.is_specific)
     module.target = arch or target
+    if ctx.is_specific and module.target[-1].isdigit():
+        raise CompileError(f"this kernel is for one generation of chips, so its target needs an `a`: `--arch {target}`")
     module.version = max(version, header.lowest_version(module.target))
-    return checker.check(module, ctx.source.text, arch) if ctx.has_user_ptx else []
+    return checker.check(module, ctx.source.text, arch) if ctx.has_user_ptx or ctx.is_specific else []
 
 
 class _Writer:
@@ -201,9 +205,10 @@ class _Writer:
                 return templates.literal(operand)
             case int():
                 return tree.Integer(operand)
-            case MemRef(base, offset):
+            case MemRef(base, offset, coordinates):
                 name = None if base is None else self._operand(base)
-                return tree.Address(name if isinstance(name, tree.Name) else None, offset)
+                extra = (self._operand(coordinates),) if coordinates else ()
+                return tree.Address(name if isinstance(name, tree.Name) else None, offset, extra)
             case IrLabel():
                 return tree.Name(operand.final.name)
             case ArrayRef():

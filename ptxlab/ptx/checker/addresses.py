@@ -9,7 +9,7 @@ from ptxlab.ptx.checker.values import check_value
 from ptxlab.ptx.printer import format_operand
 from ptxlab.ptx.signature import Slot
 from ptxlab.ptx.special import SpecialRegister
-from ptxlab.ptx.tree import Address, Name, Operand, Symbol, Variable
+from ptxlab.ptx.tree import Address, Float, Integer, Name, Operand, Symbol, Variable
 from ptxlab.ptx.types import TYPES, Type
 
 _STRICT_ON_WIDTH = ("ld", "st", "atom", "red")
@@ -24,6 +24,9 @@ def check_address(context: Context, operand: Operand, slot: Slot) -> None:
         space = "shared"
     elif slot.name == "tensor":
         space = "tensor"
+    if isinstance(operand, Integer | Float) and "tensor" in context.instruction.modifiers:
+        context.object_to(operand, "must be an address in brackets", ptxas_allows=True)
+        return
     base = _base(context, operand)
     if base is None:
         if space != "local":

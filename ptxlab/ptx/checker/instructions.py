@@ -32,9 +32,9 @@ def check_guard(context: Context) -> None:
 
 def check_operands(context: Context, signatures: tuple[Signature, ...]) -> list[Signature]:
     """The signatures that the operands suit: at least one."""
-    operands = context.instruction.operands
+    instruction, operands = context.instruction, context.instruction.operands
     candidates = [each for each in signatures if len(each.slots) == len(operands)]
-    if not candidates and leniency.allows_extra_operand(context.instruction):
+    if not candidates and (leniency.allows_extra_operand(instruction) or leniency.allows_no_mbarrier(instruction)):
         context.warnings.append(f"{_wrong_count(context, signatures)} (ptxas lets this pass)")
         return list(signatures)
     if not candidates:

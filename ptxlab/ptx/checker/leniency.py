@@ -23,6 +23,10 @@ def allows_register(instruction: Instruction, slot: Slot, register: Type) -> boo
     return opcode == "isspacep" and slot.role == "read" and register.is_integer and register.bits == 32
 
 
+def allows_no_mbarrier(instruction: Instruction) -> bool:
+    return instruction.opcode in ("red", "st") and "async" in instruction.modifiers and len(instruction.operands) == 2
+
+
 def allows_extra_operand(instruction: Instruction) -> bool:
     """Four operands, as `atom.cas` has, for another atomic on bits."""
     types = {"b32", "b128"}.intersection(instruction.modifiers)

@@ -185,8 +185,8 @@ def test_a_copy_of_a_machine_runs_on_by_itself():
 @pytest.mark.parametrize(
     ("body", "named"),
     [
-        ("wgmma.fence.sync.aligned;", "wgmma.fence"),
-        ("mov.u32 %r1, %clusterid.x;", "%clusterid.x"),
+        ("multimem.st.b32 [%out], %r1;", "multimem.st"),
+        ("mov.u32 %r1, %pm0;", "%pm0"),
         ("{ .param .b64 a; .param .b64 r; call (r), elsewhere, (a); }", "elsewhere"),
         ("ld.v2.u32 {%tid.x, %r1}, [%out];", "%tid"),
         (".reg .b128 q; add.u64 %rd1, q+1, 1;", "`q`"),

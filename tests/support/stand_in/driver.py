@@ -57,12 +57,14 @@ class Function:
     entry: Entry
     module: int
     dynamic_limit: int
+    has_large_clusters: bool = False
 
 
 class Driver:
     def __init__(self, machine, pid, pause):
         self.machine, self.pid, self.pause = machine, pid, pause
         self.initialized = self.cooperative = False
+        self.cluster = None
         self.contexts = {}  # by device
         self.stacks = collections.defaultdict(list)  # by thread
         self.thread = self.data = None  # of the call in hand
@@ -258,11 +260,11 @@ class Driver:
         sizes = self.lookup(self.context.functions, function).entry.parameter_sizes
         return struct.pack(f"{len(sizes)}H", *sizes)
 
-    def admitClusters(self, function, *size):
+    def admitClusters(self, function, x, y, z):
         """The next launch is in clusters."""
         function = self.lookup(self.context.functions, function)
-        require(math.prod(size) <= (16 if getattr(function, "has_large_clusters", False) else 8), INVALID_VALUE)
-        self.cluster = size
+        require(x * y * z <= (16 if function.has_large_clusters else 8), INVALID_VALUE)
+        self.cluster = x, y, z
 
     def cuTensorMapEncodeTiled(self, type_, address, interleave, swizzle, fill):
         """A real map is opaque, so this one is the simulator's, scrambled: only the stand-in's chip can read it."""
@@ -271,7 +273,9 @@ class Driver:
         fields, rank = np.zeros((), FIELDS), len(extents)
         fields["global_dim"][:rank], fields["box_dim"][:rank], fields["element_stride"][:rank] = extents, box, steps
         fields["global_address"], fields["global_stride"][: rank - 1], fields["rank"] = address, strides[1:], rank - 1
-        fields["elemtype"] = ELEMENTS.index("u8 u16 u32 s32 u64 s64 f16 f32 f64 bf16".split()[type_])
+        fields["elemtype"] = ELEMENTS.index(
+            ["u8", "u16", "u32", "s32", "u64", "s64", "f16", "f32", "f64", "bf16"][type_]
+        )
         fields["swizzle_mode"], fields["fill_mode"] = swizzle, fill
         return fields.tobytes()[::-1]
 
