@@ -219,6 +219,7 @@ def _link_error(log: str, built: Executable) -> Error:
         if missing[1] == "main":
             return BuildError(CompileError("no file defines `main`; to run one kernel alone, name it with `--entry`"))
         message = f"nothing defines `{missing[1]}`; give the file that does, or its library with `-l`"
+        message = "OpenMP needs `-Xcompiler -fopenmp`" if missing[1].startswith("omp_") else message
         return _at_first_mention(message, missing[1].partition("(")[0].partition("<")[0].rpartition(":")[2], built)
     if twice := re.search(r"multiple definition of `([^'\n]*)'", log):
         return BuildError(CompileError(f"two files define `{twice[1]}`"))
