@@ -25,6 +25,7 @@ from ptxlab.launch.buffers import check_writable, on_copies, on_host, write_back
 from ptxlab.launch.dlpack import EXPORT_ERRORS, host_array
 from ptxlab.launch.plan import Launch, finish
 from ptxlab.launch.result import Run
+from ptxlab.launch.tensor_maps import TensorMap
 from ptxlab.ptx.parser import parse
 from ptxlab.ptx.types import type_name
 from ptxlab.runtime import backends
@@ -229,6 +230,8 @@ def kernel_of(
 
 
 def _param(guessed: Param, name: str, value: Any) -> Param:
+    if isinstance(value, TensorMap):
+        return replace(guessed, name=name)
     if isinstance(value, np.generic):
         return Param(name, "scalar", type_name(value.dtype))
     return replace(guessed, name=name, kind="array", type=None)

@@ -16,6 +16,7 @@ from ptxlab import gpu
 from ptxlab.adapters.common import Adapted, Call, as_array, kernel_of, memory_of, require, source_of
 from ptxlab.base.errors import ArgumentError, BackendError, CompileError
 from ptxlab.launch.casting import describe
+from ptxlab.launch.tensor_maps import ELEMENTS, FIELDS, SWIZZLES, TensorMap, encode
 from ptxlab.ptx.constants import WARP_SIZE
 from ptxlab.ptx.header import target_number
 from ptxlab.ptx.types import TYPES
@@ -98,10 +99,9 @@ class TritonKernel(Adapted):
             words.append((name, np.zeros(size, np.uint8) if size else np.uint64(0)))
         if key not in self._compiled:
             self._compiled[key] = compiled, _kernel(compiled.asm["ptx"], function, words)
-        if about.num_ctas > 1:
-            raise BackendError("`num_ctas` above 1 launches clusters, which are not simulated")
         launch = {
-            "grid": grid,
+            "grid": (grid[0] * about.num_ctas, *grid[1:]),
+            "cluster": about.num_ctas if about.num_ctas > 1 else None,
             "block": about.num_warps * WARP_SIZE,
             "shared": about.shared,
             "cooperative": about.launch_cooperative_grid,
@@ -190,14 +190,26 @@ def _flatten(name: str, kind: Any, value: Any, maps: Iterator[dict[str, Any]]) -
         yield name, _scalar(kind, value)
 
 
-def _descriptor(name: str, value: Any, tensor_map: dict[str, Any] | None) -> Iterator[tuple[str, Any]]:
-    if tensor_map is not None:
-        raise BackendError(f"`{name}` is a tensor descriptor, and TMA is not simulated; choose arch='sm_80'")
-    yield name, _Tensor(name, value.base, None).memory
-    flags = [("u1", value.padding == "nan"), ("u1", value.round_f32_to_tf32)]
-    numbers = [*(("i64", each) for each in (*value.shape, *value.strides)), *flags]
+def _descriptor(name: str, value: Any, layout: dict[str, Any] | None) -> Iterator[tuple[str, Any]]:
+    """From sm_90 on it is a tensor map, and before that a pointer with all that a map would hold."""
+    memory, numbers = _Tensor(name, value.base, None).memory, []
+    if layout is None:
+        flags = [("u1", value.padding == "nan"), ("u1", value.round_f32_to_tf32)]
+        numbers = [*(("i64", each) for each in (*value.shape, *value.strides)), *flags]
+    yield name, memory if layout is None else _tensor_map(name, value, memory, layout)
     numbers += [*(("i32", each) for each in value.shape), *(("i64", each) for each in value.strides)]
     yield from ((f"{name}.{at}", _scalar(*each)) for at, each in enumerate(numbers))
+
+
+def _tensor_map(name: str, value: Any, memory: Any, layout: dict[str, Any]) -> TensorMap:
+    if layout["fp4_padded"] or layout.get("is_im2col"):
+        raise BackendError(f"`{name}` is a descriptor of padded fp4 or for im2col, which ptxlab cannot pass")
+    dtype = np.dtype(f"{'f' if 'f' in ELEMENTS[layout['elem_type']] else 'u'}{layout['elem_size']}")
+    strides = tuple(stride * dtype.itemsize for stride in value.strides)
+    swizzle, box = SWIZZLES[layout["swizzle"]], tuple(layout["block_size"])
+    fields = np.frombuffer(encode(dtype, tuple(value.shape), strides, 0, box, swizzle, value.padding), FIELDS).copy()
+    fields["elemtype"] = ELEMENTS.index("tf32") if value.round_f32_to_tf32 else layout["elem_type"]
+    return TensorMap(memory, fields.tobytes())
 
 
 def _scalar(kind: str, value: Any) -> Any:

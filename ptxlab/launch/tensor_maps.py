@@ -60,7 +60,7 @@ def tensor_map(array: Any, box: int | Sequence[int], swizzle: int = 0, *, fill: 
     """
     array, dtype, shape, strides, address = _described(array)
     box = tuple(box) if isinstance(box, Sequence | np.ndarray) else (box,)
-    data = _encode(dtype, shape, strides, address, box, swizzle, fill)
+    data = encode(dtype, shape, strides, address, box, swizzle, fill)
     if isinstance(array, np.ndarray) and not array.flags.c_contiguous:  # its gaps go along, so that its strides hold
         length = sum((extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)) // dtype.itemsize + 1
         array = as_strided(array.view(f"u{dtype.itemsize}"), (length,), (dtype.itemsize,)).view(dtype)
@@ -70,13 +70,13 @@ def tensor_map(array: Any, box: int | Sequence[int], swizzle: int = 0, *, fill: 
 def implied_map(wanted: ImpliedMap, pointer: Pointer) -> Structure:
     strides = _packed_strides(pointer.shape, pointer.dtype.itemsize)
     try:
-        data = _encode(pointer.dtype, pointer.shape, strides, pointer.offset, wanted.box, wanted.swizzle, "zero")
+        data = encode(pointer.dtype, pointer.shape, strides, pointer.offset, wanted.box, wanted.swizzle, "zero")
     except ArgumentError as error:
         raise ArgumentError(f"`{pointer.name}`, of shape {pointer.shape}, is copied in tiles, but {error}") from None
     return Structure(data, {0: pointer}, (0,))
 
 
-def _encode(
+def encode(
     dtype: np.dtype,
     shape: tuple[int, ...],
     strides: tuple[int, ...],

@@ -56,6 +56,7 @@ class Binding:
             left,
             variables,
             shape.cooperative,
+            cluster=shape.cluster,
             others=others,
             explain=lambda address: self._explain(address),  # snapshots would copy a method with its owner
             heap=device.heap if device.built.uses_a_heap else None,

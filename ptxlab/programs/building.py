@@ -96,6 +96,9 @@ class Executable:
         """As the compilers' line tables spell it."""
         return os.path.normpath(self.folder_of(file) / file.compiled_as)
 
+    def address_of(self, function: str) -> int:
+        return next(int(words[2], 16) for words in _symbols([self.path.name], self.path.parent) if words[0] == function)
+
     def close(self) -> None:
         self.home.cleanup()
 
@@ -197,6 +200,8 @@ def _link(nvcc: str, built: Executable, flags: CudaFlags, for_simulator: bool) -
         if used := next(filter(None, (re.match(rf"({_LIBRARY})[a-z]*[A-Z]\w*", name) for name in wanted)), None):
             raise _at_first_mention(_refusal(used[1], used[0]), used[0].removesuffix("_v2"), built)
         calls = [name for name in wanted if _OF_CUDA.fullmatch(name) and not _IN_THE_SHIM.fullmatch(name)]
+        if any(name.startswith("cudaGetDriverEntryPoint") for name in calls):
+            calls = list({*calls, "cuTensorMapEncodeTiled"})
         (home / "calls.c").write_text(shim.stubs(calls))
         stand_in, built.abi = yield from shim.provide(nvcc, home)
         inputs += [stand_in.name, "calls.c", "-cudart=none", "-cudadevrt=none", "-lpthread"]
@@ -208,9 +213,14 @@ def _link(nvcc: str, built: Executable, flags: CudaFlags, for_simulator: bool) -
         raise _link_error(product.log, built)
 
 
-def _undefined(objects: list[str], folder: Path) -> list[str]:
+def _symbols(objects: list[str], folder: Path) -> list[list[str]]:
+    """Each with its name, its kind and, if it is defined, its address."""
     listed = subprocess.run(["nm", "-gP", *objects], cwd=folder, capture_output=True, text=True, errors="replace")
-    symbols = [line.split()[:2] for line in listed.stdout.splitlines() if " " in line]
+    return [line.split() for line in listed.stdout.splitlines() if " " in line]
+
+
+def _undefined(objects: list[str], folder: Path) -> list[str]:
+    symbols = [words[:2] for words in _symbols(objects, folder)]
     return sorted({name for name, kind in symbols if kind == "U"} - {name for name, kind in symbols if kind != "U"})
 
 

@@ -6,12 +6,13 @@ import functools
 import math
 from dataclasses import dataclass, field
 
-from ptxlab.base.errors import BackendError
+from ptxlab.base.errors import BackendError, Dim3
 from ptxlab.frontend import Request
-from ptxlab.launch.shape import MAX_STATIC_SHARED, MAX_THREADS
+from ptxlab.launch.shape import MAX_CLUSTER, MAX_PORTABLE_CLUSTER, MAX_STATIC_SHARED, MAX_THREADS
 from ptxlab.programs.building import DeviceCode
 from ptxlab.programs.memory import Allocation, Memory
 from ptxlab.ptx import flow
+from ptxlab.ptx.header import target_number
 from ptxlab.ptx.layout import initial_bytes, size_of
 from ptxlab.ptx.symbols import cpp_name
 from ptxlab.ptx.tree import Name, Symbol, Variable
@@ -19,6 +20,8 @@ from ptxlab.ptx.types import TYPES
 from ptxlab.runtime.compiled import CompiledKernel
 from ptxlab.sim.code.program import function_addresses
 from ptxlab.toolchain.assembly import Cubin
+
+_REQUIRED_CLUSTER = ("RequiredClusterWidth", "RequiredClusterHeight", "RequiredClusterDepth")
 
 
 class Module:
@@ -105,6 +108,19 @@ class Function:
         bounds = (each.arguments for each in self.kernel.entry.directives if each.name == "maxntid")
         most = min(math.prod(map(int, next(bounds, (MAX_THREADS,)))), MAX_THREADS)
         return next((threads for threads in range(most, 0, -32) if self.cubin.occupancy(threads).blocks), 32)
+
+    @property
+    def cluster(self) -> Dim3 | None:
+        """The size that its source or its attributes demand."""
+        own = next((each.arguments for each in self.kernel.entry.directives if each.name == "reqnctapercluster"), ())
+        x, y, z = (*map(int, own), 1, 1)[:3] if own else map(self.attributes.get, _REQUIRED_CLUSTER)
+        return (x, y or 1, z or 1) if x else None
+
+    @property
+    def most_cluster_blocks(self) -> int:
+        if target_number(self.arch) < 90:
+            return 1
+        return MAX_CLUSTER if self.attributes.get("NonPortableClusterSizeAllowed") else MAX_PORTABLE_CLUSTER
 
     @property
     def most_dynamic_shared(self) -> int:

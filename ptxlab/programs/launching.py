@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import operator
 from collections import deque
 from dataclasses import dataclass, replace
 
@@ -33,13 +35,14 @@ class Configuration:
     shared: int
     stream: Stream
     cooperative: bool = False
+    cluster: Dim3 | None = None
 
 
 def launch(device: Device, function: Function, wanted: Configuration, arguments: int) -> Steps[None]:
     """`arguments` is the address of CUDA's array of pointers to them."""
     kernel, report = function.kernel, device.report
     report.launch_count += 1
-    shown = str(LaunchShape(wanted.grid, wanted.block, wanted.shared, cooperative=wanted.cooperative))
+    shown = str(LaunchShape(wanted.grid, wanted.block, wanted.shared, "", wanted.cooperative, wanted.cluster))
     record = LaunchRecord(report.launch_count, kernel, shown, device.place, wanted.stream.name)
     known = len(report.findings)
     try:
@@ -66,13 +69,22 @@ def _admit(device: Device, function: Function, wanted: Configuration, record: La
                 f"it asks for {wanted.shared:,} bytes of dynamic shared memory, and the kernel may have "
                 f"{function.most_dynamic_shared:,} until `cudaFuncSetAttribute` allows more"
             )
-        error = "InvalidConfiguration"
-        shape = kernel.shape(Arguments(), wanted.grid, wanted.block, wanted.shared, wanted.cooperative)
+        cluster, error = wanted.cluster or function.cluster, "InvalidClusterSize"
+        if cluster and math.prod(cluster) > function.most_cluster_blocks:
+            fix = "build it with `--arch sm_90`" if function.most_cluster_blocks == 1 else "use a smaller one"
+            raise ArgumentError(f"a cluster may have {function.most_cluster_blocks} of its blocks; {fix}")
+        error = (
+            error
+            if cluster and any(map(operator.mod, wanted.grid, [n or 1 for n in cluster]))
+            else "InvalidConfiguration"
+        )
+        shape = kernel.shape(Arguments(), wanted.grid, wanted.block, wanted.shared, wanted.cooperative, cluster)
+        record.shape = str(shape)
         fit, error = function.cubin.occupancy(shape.block, shape.shared), "LaunchOutOfResources"
         if not fit.blocks:
             registers = function.cubin.registers
             raise ArgumentError(f"with {registers} registers each, a block may have {function.most_threads} threads")
-        blocks, error = int(np.prod(shape.grid)), "CooperativeLaunchTooLarge"
+        blocks, error = math.prod(shape.grid), "CooperativeLaunchTooLarge"
         if shape.cooperative and blocks > fit.blocks * MULTIPROCESSORS:
             raise ArgumentError(f"{fit.blocks * MULTIPROCESSORS:,} such blocks can run at once, and it has {blocks:,}")
         return shape
@@ -97,7 +109,7 @@ def _run(
         binding = Binding(device, function, shape, values)
         record.launch = binding.launch
         try:
-            result = yield from _simulate(device, binding.launch)
+            result = yield from _simulate(device, binding)
         except LaunchError as error:
             if error.findings[0].kind == "out-of-bounds" and binding.left_some_out:
                 function.follows_pointers = True
@@ -117,9 +129,9 @@ def _run(
         return
 
 
-def _simulate(device: Device, launch: Launch) -> Steps[backends.Result]:
+def _simulate(device: Device, binding: Binding) -> Steps[backends.Result]:
     """Programs repeat a launch to time it. The simulator is deterministic, so a long one need not run again."""
-    settings = device.settings
+    settings, launch = device.settings, binding.launch
     remembered: deque[backends.Result] = device.values.setdefault("launches", deque(maxlen=_REMEMBERED))
     for result in remembered:
         if _is_same(result.launch, launch):
@@ -128,6 +140,8 @@ def _simulate(device: Device, launch: Launch) -> Steps[backends.Result]:
     result = yield from backends.execute(launch, "sim", settings.check, settings.schedule)
     if (result.run.time_ms or 0) > _WORTH_REMEMBERING_MS and launch.heap is None:
         remembered.append(result)
+        for allocation in binding.allocations:
+            allocation.is_remembered = True
     return result
 
 

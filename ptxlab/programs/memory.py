@@ -36,6 +36,7 @@ class Allocation:
     offset: int | None = None  # in the file that the program maps
     is_lent: bool = False  # a launch keeps `data` and `written` as they are, so a change needs copies
     holds_numbers: bool = False  # and so no padding, as the last kernel to write it saw it
+    is_remembered: bool = False  # with a long launch, which need not run again on the same bytes at the same address
     freed: Place | None = None
     touches: list = field(default_factory=list)  # see `streams.py`
 
@@ -64,13 +65,17 @@ class Allocation:
 
 
 class Memory:
-    """An address is not given out again until all have been, so a stale pointer finds the allocation that it had."""
+    """An address is not given out again until all have been, so a stale pointer finds the allocation that it had.
+
+    Only a loop that allocates anew for each repeat of a long launch gets the same address back, as it would from CUDA.
+    """
 
     def __init__(self, wire: Wire) -> None:
         self._wire = wire
         self.live: dict[Allocation, None] = {}
         self.in_use = 0
         self._all: list[Allocation] = []  # by address, with the freed ones
+        self._for_repeats: dict[tuple[Place | None, int], int] = {}  # by the allocating line and the size
         self._next_address, self._next_offset = _FIRST, STAGE_BYTES
 
     def allocate(self, kind: Kind, size: int, name: str, place: Place | None, unset: bool = False) -> Allocation | None:
@@ -79,7 +84,8 @@ class Memory:
             return None
         span = -(-size // _GAP) * _GAP + _GAP
         spans = ((each.address, each.size + _GAP) for each in self.live if each.kind != "registered")
-        address = _room(self._next_address, span, spans, _FIRST, _END, _GAP)
+        again = self._for_repeats.pop((place, size), None)
+        address = _room(again or self._next_address, span, spans, _FIRST, _END, _GAP)
         if address is None:
             return None
         allocation = Allocation(kind, address, size, name, place, np.empty(0, np.uint8))
@@ -87,7 +93,8 @@ class Memory:
             allocation.data, allocation.written = np.zeros(size, np.uint8), np.zeros(size, bool) if unset else None
         elif not self._share(allocation):
             return None
-        self._next_address, self.in_use = address + span, self.in_use + size
+        allocation.is_remembered, self.in_use = address == again, self.in_use + size
+        self._next_address = self._next_address if address == again else address + span
         return self._add(allocation, span)
 
     def register(self, address: int, size: int, name: str, place: Place) -> Allocation:
@@ -95,6 +102,8 @@ class Memory:
 
     def free(self, allocation: Allocation, place: Place) -> None:
         del self.live[allocation]
+        if allocation.is_remembered and allocation.kind != "registered":
+            self._for_repeats[allocation.place, allocation.size] = allocation.address
         if allocation.kind == "registered":
             self._all.remove(allocation)
         else:

@@ -92,7 +92,7 @@ def test_strided_tensors_tuples_and_heuristics(bias):
     torch.testing.assert_close(y, (x.detach().float() + (0 if bias is None else bias)).softmax(1))
 
 
-@pytest.mark.parametrize("arch", ["sm_80"])
+@pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
 def test_autotuning_and_descriptors(arch):
     generator = torch.Generator().manual_seed(2)
     a, b = (torch.randint(-4, 5, shape, generator=generator).half() for shape in ((100, 96), (96, 40)))
@@ -100,6 +100,12 @@ def test_autotuning_and_descriptors(arch):
     tiles = [TensorDescriptor.from_tensor(*each) for each in ((c, [64, 32]), (a, [64, 32]), (b, [32, 32]))]
     run = ptxlab.from_triton(matmul, arch)[(2, 2)](*tiles, 96)
     assert torch.equal(c, a.float() @ b.float()) and "block 64" in repr(run)
+
+
+def test_several_blocks_to_a_program_are_a_cluster():
+    x, y = np.arange(1000, dtype=np.float32), np.zeros(1000, np.float32)
+    run = ptxlab.from_triton(axpy, "sm_90")[(2,)](y, x, 3.0, 1000, BLOCK=512, num_ctas=2)
+    assert np.array_equal(y, 3 * x) and "grid 4, cluster 2" in repr(run)
 
 
 def test_a_missing_mask_names_its_line_and_argument():

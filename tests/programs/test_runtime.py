@@ -12,7 +12,7 @@ from tests.support.programs import Cases, cases_of
 
 @pytest.fixture(scope="module")
 def cases():
-    return Cases("runtime.cu", flags="--arch sm_80")
+    return Cases("runtime.cu", flags="--arch sm_90")
 
 
 @pytest.mark.parametrize("case", cases_of("runtime.cu"))
@@ -48,3 +48,16 @@ def test_errors_have_the_words_of_nvidias_runtime(cases):
         for name, code in cases.program.built.abi.numbers["cudaError"].items()
     }
     assert {name: real.cudaGetErrorString(codes[name]).decode() for name in MEANINGS} == MEANINGS
+
+
+def test_a_long_launch_is_simulated_again_only_for_other_bytes(cases, monkeypatch):
+    monkeypatch.setattr("ptxlab.programs.launching._WORTH_REMEMBERING_MS", 0)
+    report = cases.run("a_timing_loop")
+    outcomes = [each.outcome for each in report.launches]
+    assert report.output == "done\n" and [list(map(id, outcomes)).index(id(each)) for each in outcomes] == [
+        0,
+        0,
+        2,
+        2,
+        0,
+    ]

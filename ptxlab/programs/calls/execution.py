@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import struct
 
 from ptxlab.base.errors import Dim3
@@ -10,7 +11,7 @@ from ptxlab.programs.calls.table import Int, call, enumerator
 from ptxlab.programs.device import Device, Failure
 from ptxlab.programs.kernels import Function
 from ptxlab.programs.launching import Configuration, launch
-from ptxlab.programs.properties import most_shared
+from ptxlab.programs.properties import MULTIPROCESSORS, most_shared
 from ptxlab.programs.streams import Stream
 from ptxlab.ptx.header import target_number
 from ptxlab.ptx.layout import size_of
@@ -45,18 +46,21 @@ def launch_configured(device: Device, configuration: int, function: Function, ar
 
 def _configuration(device: Device, address: int) -> Configuration:
     abi = device.abi
-    data, size, cooperative = device.read(address, abi.size("launch")), abi.size("launch_attribute"), False
+    data, size = device.read(address, abi.size("launch")), abi.size("launch_attribute")
+    cooperative, cluster = False, None
     for number in range(abi.number("launch", "numAttrs", data)):
         attribute = device.read(abi.number("launch", "attrs", data) + number * size, size)
         which = abi.number("launch_attribute", "id", attribute)
         name = enumerator(device, "cudaLaunchAttributeID", "cudaLaunchAttribute", which)
         if name == "Cooperative":
             cooperative = bool(abi.number("launch_attribute", "val.cooperative", attribute))
+        elif name == "ClusterDimension":
+            cluster = _dim3(abi.field("launch_attribute", "val.clusterDim", attribute))
         elif name not in _HINTS.split():
             device.unsupported(f"`cudaLaunchAttribute{name}`")
     grid, block = (_dim3(abi.field("launch", name, data)) for name in ("gridDim", "blockDim"))
     stream = device.stream(abi.number("launch", "stream", data))
-    return Configuration(grid, block, abi.number("launch", "dynamicSmemBytes", data), stream, cooperative)
+    return Configuration(grid, block, abi.number("launch", "dynamicSmemBytes", data), stream, cooperative, cluster)
 
 
 def _dim3(data: bytes) -> Dim3:
@@ -77,7 +81,10 @@ def get_attributes(device: Device, out: int, function: Function) -> None:
         "binaryVersion": target,
         "maxDynamicSharedSizeBytes": function.most_dynamic_shared,
         "preferredShmemCarveout": function.attributes.get("PreferredSharedMemoryCarveout", -1),
+        "nonPortableClusterSizeAllowed": function.attributes.get("NonPortableClusterSizeAllowed", 0),
     }
+    for side, blocks in zip(("Width", "Height", "Depth"), function.cluster or (), strict=False):
+        values[f"requiredCluster{side}"] = blocks
     device.write(out, device.abi.pack("function", values))
 
 
@@ -103,3 +110,17 @@ def occupancy(device: Device, out: int, function: Function, threads: Int, shared
         raise Failure("InvalidValue")
     fits = threads <= function.most_threads and shared <= function.most_dynamic_shared
     device.give(out, function.cubin.occupancy(threads, shared).blocks if fits else 0, 4)
+
+
+@call("cudaOccupancyMaxPotentialClusterSize")
+def largest_cluster(device: Device, out: int, function: Function) -> None:
+    device.give(out, math.prod(function.cluster or (function.most_cluster_blocks,)), 4)
+
+
+@call("cudaOccupancyMaxActiveClusters")
+def active_clusters(device: Device, out: int, function: Function, configuration: int) -> None:
+    wanted = _configuration(device, configuration)
+    blocks = math.prod(wanted.cluster or function.cluster or (1,))
+    if not all(wanted.block) or not 1 <= blocks <= function.most_cluster_blocks:
+        raise Failure("InvalidClusterSize" if all(wanted.block) else "InvalidValue")
+    device.give(out, function.cubin.occupancy(wanted.block, wanted.shared).blocks * MULTIPROCESSORS // blocks, 4)

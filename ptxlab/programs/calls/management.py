@@ -25,6 +25,7 @@ MEANINGS = {
     "NotReady": "device not ready",
     "IllegalAddress": "an illegal memory access was encountered",
     "LaunchOutOfResources": "too many resources requested for launch",
+    "InvalidClusterSize": "a kernel launch error has occurred due to cluster misconfiguration",
     "Assert": "device-side assert triggered",
     "HostMemoryAlreadyRegistered": "part or all of the requested memory range is already mapped",
     "HostMemoryNotRegistered": "pointer does not correspond to a registered memory region",

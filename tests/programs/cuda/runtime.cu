@@ -1,6 +1,7 @@
 // Correct uses of the runtime. Each case judges its own results, and none may get a finding.
 #include <assert.h>
 #include <cooperative_groups.h>
+#include <cuda.h>
 #include <pthread.h>
 
 #include "cases.h"
@@ -186,13 +187,13 @@ CASE(properties_and_attributes) {
     cudaFuncAttributes f;
     int value, grid, *d = allocated<int>(1);
     OK(cudaGetDeviceProperties(&p, 0));
-    EXPECT(p.major == 8 && p.minor == 0 && p.warpSize == 32 && p.maxThreadsDim[2] == 64 && p.maxGridSize[1] == 65535);
-    EXPECT(p.sharedMemPerBlock == 49152 && p.sharedMemPerBlockOptin == 166912 && strstr(p.name, "simulator"));
+    EXPECT(p.major == 9 && p.minor == 0 && p.warpSize == 32 && p.maxThreadsDim[2] == 64 && p.maxGridSize[1] == 65535);
+    EXPECT(p.sharedMemPerBlock == 49152 && p.sharedMemPerBlockOptin == 232448 && strstr(p.name, "simulator"));
     OK(cudaDeviceGetAttribute(&value, cudaDevAttrMaxThreadsPerMultiProcessor, 0)); EXPECT(value == 2048);
     OK(cudaDeviceGetAttribute(&value, cudaDevAttrMaxBlockDimZ, 0)); EXPECT(value == 64);
     OK(cudaDeviceGetAttribute(&value, cudaDevAttrMultiProcessorCount, 0)); EXPECT(value == p.multiProcessorCount);
     OK(cudaFuncGetAttributes(&f, staged));
-    EXPECT(f.sharedSizeBytes == 1024 && f.maxThreadsPerBlock == 128 && f.numRegs > 2 && f.ptxVersion == 80);
+    EXPECT(f.sharedSizeBytes == 1024 && f.maxThreadsPerBlock == 128 && f.numRegs > 2 && f.ptxVersion == 90);
     OK(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&value, count_up, 256, 0)); EXPECT(value == 8);
     OK(cudaOccupancyMaxPotentialBlockSize(&grid, &value, count_up)); EXPECT(value == 1024 && grid == 2 * p.multiProcessorCount);
     staged<<<1, 32, 60000>>>(d);
@@ -241,6 +242,59 @@ CASE(cooperative_launches) {
     OK(cudaFree(d));
 }
 
+__device__ void read_the_neighbour(int *out) {
+    __shared__ int mine;
+    cooperative_groups::cluster_group cluster = cooperative_groups::this_cluster();
+    mine = blockIdx.x;
+    cluster.sync();
+    out[blockIdx.x] = *cluster.map_shared_rank(&mine, (cluster.block_rank() + 1) % cluster.num_blocks());
+    cluster.sync();
+}
+__global__ void __cluster_dims__(2) in_pairs(int *out) { read_the_neighbour(out); }
+__global__ void in_clusters(int *out) { read_the_neighbour(out); }
+
+CASE(clusters) {
+    int *d = allocated<int>(16), most;
+    in_pairs<<<4, 1>>>(d);
+    EXPECT(fetched(d + 3) == 2);
+    in_pairs<<<3, 1>>>(d);
+    EXPECT(cudaGetLastError() == cudaErrorInvalidClusterSize);
+    cudaLaunchAttribute size = {cudaLaunchAttributeClusterDimension};
+    size.val.clusterDim = {16, 1, 1};
+    cudaLaunchConfig_t configuration = {16, 1, 0, nullptr, &size, 1};
+    OK(cudaOccupancyMaxPotentialClusterSize(&most, in_clusters, &configuration));
+    EXPECT(most == 8 && cudaLaunchKernelEx(&configuration, in_clusters, d) == cudaErrorInvalidClusterSize);
+    cudaGetLastError();
+    OK(cudaFuncSetAttribute(in_clusters, cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
+    OK(cudaLaunchKernelEx(&configuration, in_clusters, d));
+    EXPECT(fetched(d + 7) == 8 && fetched(d + 15) == 0);
+    OK(cudaFree(d));
+}
+
+__global__ void store_a_box(const __grid_constant__ CUtensorMap map) {
+    __shared__ alignas(128) int box[2][4];
+    for (int i = 0; i < 8; i++) box[i / 4][i % 4] = i + 1;
+    unsigned from = __cvta_generic_to_shared(box);
+    asm volatile("fence.proxy.async;" ::: "memory");
+    asm volatile("cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {4, 1}], [%1];" ::"l"(&map), "r"(from) : "memory");
+    asm volatile("cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;" ::: "memory");
+}
+
+CASE(tensor_maps) {
+    int *d = allocated<int>(32), h[4][8];
+    decltype(&cuTensorMapEncodeTiled) encode;
+    OK(cudaMemset(d, 0, sizeof h));
+    OK(cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", (void **)&encode, 12000, cudaEnableDefault));
+    CUtensorMap map;
+    cuuint64_t extents[] = {8, 4}, pitch = 32;
+    cuuint32_t box[] = {4, 2}, steps[] = {1, 1};
+    EXPECT(!encode(&map, CU_TENSOR_MAP_DATA_TYPE_INT32, 2, d, extents, &pitch, box, steps, {}, {}, {}, {}));
+    store_a_box<<<1, 1>>>(map);
+    OK(cudaMemcpy(h, d, sizeof h, DOWN));
+    for (int i = 0; i < 32; i++) EXPECT(h[i / 8][i % 8] == (i % 8 >= 4 && i / 8 % 3 ? i / 16 * 4 + i % 8 - 3 : 0));
+    OK(cudaFree(d));
+}
+
 struct Shape { __device__ virtual int area() = 0; __device__ virtual ~Shape() {} };
 struct Square : Shape { int side; __device__ Square(int side) : side(side) {} __device__ int area() { return side * side; } };
 __device__ int negated(int x) { return -x; }
@@ -258,6 +312,17 @@ CASE(objects_that_outlast_their_kernel) {
     drop<<<1, 4>>>(shapes);
     EXPECT(fetched(out + 3) == -16);
     OK(cudaDeviceReset());
+}
+
+CASE(a_timing_loop) {
+    int inputs[] = {1, 1, 5, 5, 1};
+    for (int input : inputs) {
+        int *d = allocated<int>(1);
+        OK(cudaMemcpy(d, &input, 4, UP));
+        scale<<<1, 1>>>(d, 3);
+        EXPECT(fetched(d) == 3 * input);
+        OK(cudaMemset(d, 0, 4)); OK(cudaFree(d));
+    }
 }
 
 struct Padded { char tag; double value; };
