@@ -133,12 +133,12 @@ def _simulate(device: Device, binding: Binding) -> Steps[backends.Result]:
     """Programs repeat a launch to time it. The simulator is deterministic, so a long one need not run again."""
     settings, launch = device.settings, binding.launch
     remembered: deque[backends.Result] = device.values.setdefault("launches", deque(maxlen=_REMEMBERED))
-    for result in remembered:
+    for result in () if device.heap.usable else remembered:
         if _is_same(result.launch, launch):
             device.seconds_saved += (result.run.time_ms or 0) / 1000
             return result
     result = yield from backends.execute(launch, "sim", settings.check, settings.schedule)
-    if (result.run.time_ms or 0) > _WORTH_REMEMBERING_MS and launch.heap is None:
+    if (result.run.time_ms or 0) > _WORTH_REMEMBERING_MS and not result.outcome.heap.usable:
         remembered.append(result)
         for allocation in binding.allocations:
             allocation.is_remembered = True
