@@ -30,7 +30,7 @@ _ALONE = (Kind.BARRIER, Kind.LOOP_END, Kind.CALLBACK, Kind.FOREIGN)
 _LAST = (*_ALONE, Kind.STORE, Kind.ATOMIC, Kind.BRANCH, Kind.EXIT, Kind.WARP_BARRIER)
 _WEIGHTS = {"input": 0, "view": 0, "constant": 0, "loop": 300, "quotient": 100, "divide": 16, "sqrt": 16}  # others, 2
 _ACCESS_WEIGHT = 40
-_HEAVIEST = 3000  # so that a segment of the largest batch takes some milliseconds
+_HEAVIEST = 2000  # so that a segment of the largest batch takes some milliseconds
 _MOST_RECOMPUTED = 8
 _CACHE_LINE = 64
 

@@ -23,7 +23,7 @@ from ptxlab.sim.state.regions import Region
 from ptxlab.sim.state.scheduler import FRUITLESS_WAKES
 from ptxlab.sim.state.special import SPECIAL, coordinate
 
-_FUEL = 1 << 22  # some milliseconds
+_FUEL = 1 << 21  # some milliseconds
 _MOST_BINDINGS = 32  # of one site in one segment, before its lanes are taken to point into several regions
 _BY_WARP = (Field.ALIVE, Field.TOUCHED, Field.BLOCK_EPOCHS, Field.WARP_EPOCHS)
 _OWN = ("shared", "local")  # the spaces that each batch has of its own
