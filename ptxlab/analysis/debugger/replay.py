@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from time import perf_counter
 
 import numpy as np
@@ -48,6 +48,7 @@ class Replay:
         self._nearby: Snapshot | None = None
         self._tier = Tier(self.layout, Mode(keeps_registers=True))
         self._turns = Turns(self._tier)
+        self._watched_starts: set[int] = set()
 
     def survey(self, observers: Sequence[Observer], timed_out_at: int | None = None) -> Steps[None]:
         """`timed_out_at` is the moment at which an earlier run of this launch ran out of time."""
@@ -98,12 +99,17 @@ class Replay:
         observer.start(self.layout)
         machine.observers.append(observer)
         machine.offer = None  # the observer could not start again
-        yield from _advance(machine, end)
-        machine.offer = self._turns
+        slices = machine.slices(end, _SNAPSHOT_SECONDS, timed=False)
+        if self._tier.code() and start not in self._watched_starts:  # compiled code has left few snapshots here
+            self._watched_starts.add(start)
+            slices = self._taking_snapshots(machine, slices)
+        for _ in slices:
+            yield (machine.completed - start) / (end - start)
         self._keep(machine)
 
     def _keep(self, machine: Machine) -> None:
         machine.observers.clear()
+        machine.offer = self._turns
         self._machine = machine
 
     def _rewind(self, time: int, block: int | None) -> Machine:
@@ -116,17 +122,24 @@ class Replay:
         if machine is not None and not is_past and snapshot.time - _RESTORING <= machine.completed <= time:
             return machine
         del machine  # its memory serves the copy
-        return snapshot.restore()
+        machine = snapshot.restore()
+        machine.offer = self._turns
+        return machine
 
-    def _survey(self, machine: Machine, timed_out_at: int | None) -> Steps[None]:
-        self._snapshots = snapshots = Snapshots(machine)
-        next_snapshot = 0.0
-        slices = machine.slices(min(timed_out_at or MAX_INSTRUCTIONS, MAX_INSTRUCTIONS), _SNAPSHOT_SECONDS)
-        for _ in metered(self._tier, machine, slices):
-            if machine.seconds >= next_snapshot and machine.completed - snapshots.latest_time >= snapshots.spacing:
+    def _taking_snapshots(self, machine: Machine, slices: Iterator[None]) -> Iterator[None]:
+        snapshots, next_snapshot = self._snapshots, 0.0
+        for _ in slices:
+            gap = machine.completed - snapshots.before(machine.completed).time
+            if machine.seconds >= next_snapshot and gap >= max(snapshots.spacing, 1):
                 start = perf_counter()
                 snapshots.add(machine)
                 next_snapshot = machine.seconds + _WORK_PER_SNAPSHOT * (perf_counter() - start)
+            yield
+
+    def _survey(self, machine: Machine, timed_out_at: int | None) -> Steps[None]:
+        self._snapshots = Snapshots(machine)
+        slices = machine.slices(min(timed_out_at or MAX_INSTRUCTIONS, MAX_INSTRUCTIONS), _SNAPSHOT_SECONDS)
+        for _ in self._taking_snapshots(machine, metered(self._tier, machine, slices)):
             yield machine.progress
             yield from self._turns.rehearse(self.layout, MAX_INSTRUCTIONS)
         if machine.completed == MAX_INSTRUCTIONS:

@@ -66,19 +66,16 @@ class Snapshots:
         self._kept = [Snapshot(machine)]
         self.spacing = 0  # in instructions: a snapshot nearer than this to the last would only be dropped again
 
-    @property
-    def latest_time(self) -> int:
-        return self._kept[-1].time
-
     def add(self, machine: Machine) -> None:
-        kept = self._kept
-        kept.append(Snapshot(machine))
+        kept, snapshot = self._kept, Snapshot(machine)
+        if snapshot.size > BUDGET_BYTES:
+            self.spacing = 2 * (snapshot.time - self.before(snapshot.time).time + self.spacing)
+            return
+        bisect.insort(kept, snapshot, key=lambda each: each.time)
         while len(kept) > 2 and (len(kept) > _MOST or sum(each.size for each in kept) > BUDGET_BYTES):
             index = min(range(1, len(kept) - 1), key=lambda at: kept[at + 1].time - kept[at - 1].time)
             self.spacing = (kept[index + 1].time - kept[index - 1].time) // 2
             del kept[index]
-        if kept[-1].size > BUDGET_BYTES:
-            self.spacing = 2 * (kept.pop().time - self.latest_time + self.spacing)
 
     def before(self, time: int) -> Snapshot:
         return self._kept[bisect.bisect_right(self._kept, time, key=lambda snapshot: snapshot.time) - 1]

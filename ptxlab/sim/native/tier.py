@@ -29,6 +29,7 @@ _FIRST_COMPILE_SECONDS = 0.4  # importing llvmlite, and compiling what all kerne
 _COMPILE_SECONDS, _SECONDS_PER_INSTRUCTION = 0.03, 0.0015
 _LEAST_SECONDS = 0.03  # a launch's first slices say little about the rest
 _SMALL_LAUNCH_SECONDS = 0.003  # however often it is made, nobody waits for it
+_DEBUGGER_SHARE = 0.25  # of its time that compiled code saves: it cannot take the batch that is followed
 _WAIT_SECONDS = 0.01
 
 
@@ -119,7 +120,8 @@ class Tier(Shared):
         )
         cost += 0 if _compiler.cache_info().currsize else _FIRST_COMPILE_SECONDS
         # Compiling holds the launch up, and must not make it time out.
-        if history.seconds + remaining > cost and history.seconds > _LEAST_SECONDS and cost < left / 2:
+        saving = (history.seconds + remaining) * (_DEBUGGER_SHARE if self._mode and self._mode.keeps_registers else 1)
+        if saving > cost and history.seconds > _LEAST_SECONDS and cost < left / 2:
             self._start()
 
     def note_end(self, seconds: float) -> None:
