@@ -31,6 +31,7 @@ from ptxlab.ptx.types import type_name
 from ptxlab.runtime import backends
 from ptxlab.runtime.compiled import CompiledKernel
 from ptxlab.runtime.kernel import as_seed
+from ptxlab.toolchain import ARCHITECTURES
 from ptxlab.toolchain.dwarf import Declarations
 from ptxlab.toolchain.tools import check_arch
 from ptxlab.trials.recorded import Recording
@@ -60,6 +61,8 @@ class Adapted:
         self, name: str, arch: str | None, backend: str, check: bool, timeout: float | None, schedule: int | None
     ) -> None:
         self.name, self._arch = name, arch and check_arch(arch)
+        if arch and arch.rstrip("af") not in ARCHITECTURES:  # for which Triton's LLVM would end the process
+            raise ArgumentError(f"arch is {arch}; choose from {', '.join(ARCHITECTURES)}")
         self._backend, self._check, self._timeout, self._schedule = backend, bool(check), timeout, as_seed(schedule)
         self._last: Recording | None = None
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import re
+import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
@@ -30,6 +31,9 @@ class _Tensor:
     """An array as Triton's binder sees one: a type, and an address that is a multiple of 16 or is not."""
 
     def __init__(self, name: str, value: Any, dtype: Any) -> None:
+        if "float8" in str(getattr(value, "dtype", "")):  # which NumPy and PTX know only as bytes
+            bytes_ = np.uint8 if isinstance(value, np.ndarray) else sys.modules["torch"].uint8
+            value, dtype = value.view(bytes_), dtype or value.dtype
         array = as_array(name, value)
         if array is None and (found := gpu.device_array(value)) is not None:
             self.memory, self.dtype, self.address = value, dtype or found[1], found[0].address
@@ -231,13 +235,15 @@ def _compile(function: Any, signature: Any, constants: Any, attributes: Any, tar
         with _aimed_at(target):
             return triton.compile(ASTSource(function, signature, constants, attributes), target, vars(options))
     except CompilationError as error:
+        source, line = source_of(function.fn), getattr(error.node, "lineno", None)
+        line = line and line + function.def_file_line_number - 1
         cause: BaseException = error
         while cause.__cause__ is not None:
             cause = cause.__cause__
+            if isinstance(cause, CompilationError) and cause.src and source.count(cause.src) == 1:  # in a helper
+                line = source.count("\n", 0, source.index(cause.src)) + getattr(cause.node, "lineno", 1)
         message = getattr(cause, "error_message", None) or (str(cause) if cause is not error else "")
-        line = getattr(error.node, "lineno", None)
-        line = line and line + function.def_file_line_number - 1
-        raise CompileError(message or str(error), line, source=source_of(function.fn)) from None
+        raise CompileError(message or str(error), line, source=source) from None
 
 
 @contextlib.contextmanager

@@ -56,8 +56,13 @@ def collide(y):
 
 
 @triton.jit
+def three():
+    return tl.arange(0, 3)  # not a power of two
+
+
+@triton.jit
 def misspelt(y):
-    tl.store(y + tl.arange(0, 3), 1)  # not a power of two
+    tl.store(y + three(), 1)
 
 
 def line_of(words):
@@ -102,6 +107,12 @@ def test_autotuning_and_descriptors(arch):
     assert torch.equal(c, a.float() @ b.float()) and "block 64" in repr(run)
 
 
+def test_eight_bit_floats():
+    x, y = torch.arange(-8.0, 8.0).to(torch.float8_e4m3fn), torch.zeros(16)
+    ptxlab.from_triton(softmax, "sm_89")[(1,)](y, x, (16, 1), 16, None)
+    torch.testing.assert_close(y, x.float().softmax(0))
+
+
 def test_several_blocks_to_a_program_are_a_cluster():
     x, y = np.arange(1000, dtype=np.float32), np.zeros(1000, np.float32)
     run = ptxlab.from_triton(axpy, "sm_90")[(2,)](y, x, 3.0, 1000, BLOCK=512, num_ctas=2)
@@ -141,6 +152,7 @@ def test_mistakes_in_the_call_or_the_source_are_named():
     kernel = ptxlab.from_triton(axpy)
     for call, words in [
         (lambda: ptxlab.from_triton(len), "under @triton.jit"),
+        (lambda: ptxlab.from_triton(axpy, "sm_999"), "choose from sm_75"),
         (lambda: kernel(y), r"axpy\[grid\]"),
         (kernel.profile, "not been called"),
         (lambda: kernel[(1,)](y), "missing a required argument: 'x'"),
