@@ -61,8 +61,7 @@ class NumbaKernel(Adapted):
             file = self._function.__code__.co_filename
             self._compiled[key] = kernel = kernel_of(self._compile(*key), self._function, file, "numba", words)
             _name_shared_arrays(kernel.info, self._function)
-        launch = {"grid": shape[0], "block": shape[1], "shared": (*shape, 0, 0)[3]}
-        launch["cooperative"] = "cudaCGSynchronize" in self._compiled[key].ptx or "%envreg" in self._compiled[key].ptx
+        launch = {"grid": shape[0], "block": shape[1], "shared": (*shape, 0, 0)[3], "cooperative": False}
         return Call(self._compiled[key], [value for _, value in words], launch)
 
     def _compile(self, arch: str, types: tuple[Any, ...]) -> str:
@@ -72,11 +71,17 @@ class NumbaKernel(Adapted):
         options = {name: self._options.get(name) for name in ("fastmath", "launch_bounds", "opt")}
         try:
             with _aimed_at(capability):
-                return cuda.compile_ptx(self._function, types, lineinfo=True, cc=capability, **options)[0]
+                ptx = cuda.compile_ptx(self._function, types, lineinfo=True, cc=capability, **options)[0]
         except Exception as error:
             if not type(error).__module__.startswith("numba") and not isinstance(error, TypeError):
                 raise
             raise _compile_error(error, self._function) from None
+        if linked := re.search(r"\.extern \.func\s+(?:\([^()]*\)\s*)?(?!vprintf\b)(\w+)", ptx):
+            raise BackendError(
+                f"`{self.name}` calls `{linked[1]}`, which Numba would link in and ptxlab cannot; "
+                "do without grid groups, and without arithmetic in float16"
+            )
+        return ptx
 
 
 def from_numba(

@@ -98,3 +98,12 @@ def test_mistakes_in_the_call_or_the_source_are_named():
     ]:
         with pytest.raises(ptxlab.ArgumentError, match=words):
             call()
+
+
+def test_code_that_numba_would_link_in_is_refused():
+    @cuda.jit
+    def waits(y):
+        cuda.cg.this_grid().sync()
+
+    with pytest.raises(ptxlab.BackendError, match=r"`cudaCG.*Numba would link in"):
+        ptxlab.from_numba(waits)[1, 1](np.zeros(1))
