@@ -79,6 +79,7 @@ class ArrayInfo:
     type: str
     shape: tuple[int, ...] | None  # None: dynamic shared memory
     declared: np.dtype | None = None  # its type in C; of a dynamic array, that of an element
+    swizzle: int = 0  # in bytes
 
 
 @dataclass(frozen=True)

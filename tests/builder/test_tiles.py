@@ -151,3 +151,10 @@ HEAD = "def k(x: f16[64, 64]):\n    a = shared(f16, 2, 64, 64, swizzle=128)\n   
 def test_mistakes(line, arch, words):
     with pytest.raises(ptxlab.CompileError, match=words):
         ptxlab.compile(HEAD + line, arch=arch)
+
+
+def test_a_finding_names_a_swizzled_element_as_the_source_does():
+    kernel = ptxlab.compile(HEAD + "x[0, 0] = a[1, 5, 9]")
+    with pytest.warns(ptxlab.KernelWarning):
+        (finding,) = kernel.launch(np.zeros((64, 64), np.float16), grid=1, block=1, backend="sim").findings
+    assert "`a[1, 5, 9]`" in finding.message

@@ -85,7 +85,7 @@ class _Writer:
         for array, symbol in self._symbols.items():
             array.name = array.name if symbol == identifier(array.name or "") else symbol
             shape = tuple(int(extent.value) for extent in array.extents if isinstance(extent, Const))
-            info.arrays[symbol] = ArrayInfo(array.name or symbol, array.type.name, shape or None)
+            info.arrays[symbol] = ArrayInfo(array.name or symbol, array.type.name, shape or None, swizzle=array.swizzle)
 
     def body(self) -> list[tree.Statement]:
         code = self.ctx.code

@@ -12,6 +12,7 @@ from ptxlab.base.info import Subscript
 from ptxlab.ptx.effects import Action, Effects
 from ptxlab.ptx.flow import Body
 from ptxlab.ptx.tree import Function, Instruction, Variable
+from ptxlab.sim.values.fragments import Fragment
 
 CARRY = "carry flag"  # the space keeps it apart from any register's name
 Position = tuple[int, ...]  # the ranks of the calls that lead to an instruction, then its own
@@ -31,6 +32,13 @@ class SpinLoop(NamedTuple):
     polls: bool
 
 
+class Holding(NamedTuple):
+    """A matrix in the registers of each warp."""
+
+    fragment: Fragment
+    registers: tuple[str | None, ...]  # None: an immediate
+
+
 @dataclass(eq=False, repr=False)
 class Op(Shared):
     """One instruction, decoded once for all lanes. `sim.instructions` fills in the functions."""
@@ -47,6 +55,7 @@ class Op(Shared):
     element: Subscript | None = None
     callees: set[Routine] = field(default_factory=set)  # all that a call may go to
     signal: Op | None = None  # stands for its unit, as that tells an mbarrier of its work
+    matrices: dict[str, Holding] = field(default_factory=dict)  # by role, such as "A"; for pictures of them
     next: Op = field(init=False)
     targets: list[Op] = field(default_factory=list)
     rank: int = 0  # lanes at a lower rank run first, which is what makes diverged lanes meet again

@@ -30,6 +30,8 @@ class _Copy(NamedTuple):
     offsets: np.ndarray
     byte_count: int
     type: str | None  # of a reduction's elements
+    source: Span | None = None
+    inside: np.ndarray | None = None  # the pieces that come from there, if not all do
 
 
 _Reading = Callable[[State, Group, Transfer], list[_Copy]]
@@ -62,6 +64,8 @@ def _copy(decoder: Decoder) -> Run:
                 span = transfer.span(
                     lane, kind, copy.place._replace(block=first + rank), copy.offsets, copy.values.itemsize
                 )
+                if copy.source:
+                    transfer.tell_copy(lane, span, copy.source, copy.inside)
                 _write(transfer, lane, span, copy, operation)
         transfer.finish()
         if signal:
@@ -118,10 +122,9 @@ def _of_bytes(decoder: Decoder, kind: AccessKind) -> _Reading:
                 )
             start = transfer.place(lane, "load", spaces[1], source, CHUNK)
             offsets = np.arange(0, min(length, start.region.size + CHUNK), CHUNK)
-            values = transfer.read(lane, transfer.span(lane, "load", start, offsets, CHUNK))
-            copies.append(
-                _Copy(values, transfer.place(lane, kind, spaces[0], destination, CHUNK), offsets, length, type_name)
-            )
+            span = transfer.span(lane, "load", start, offsets, CHUNK)
+            end = transfer.place(lane, kind, spaces[0], destination, CHUNK)
+            copies.append(_Copy(transfer.read(lane, span), end, offsets, length, type_name, span))
         return copies
 
     return read
@@ -146,15 +149,19 @@ def _of_box(decoder: Decoder, kind: AccessKind) -> _Reading:
             offsets = box.swizzle.apply(box.tile_offsets + near.address) - near.address
             if is_load:
                 values = np.broadcast_to(box.filler, offsets.shape).copy()
-                values[box.inside] = transfer.read(
-                    lane, transfer.span(lane, "load", box.tensor, box.offsets, box.filler.itemsize)
-                )
-                copies.append(_Copy(values, near, offsets, values.nbytes, box.type))
+                span = transfer.span(lane, "load", box.tensor, box.offsets, box.filler.itemsize)
+                values[box.inside] = transfer.read(lane, span)
+                copies.append(_Copy(values, near, offsets, values.nbytes, box.type, span, box.inside))
             else:
-                values = transfer.read(
-                    lane, transfer.span(lane, "load", near, offsets[box.inside], box.filler.itemsize)
-                )
-                copies.append(_Copy(values, box.tensor, box.offsets, values.nbytes, box.type))
+                span = transfer.span(lane, "load", near, offsets[box.inside], box.filler.itemsize)
+                values = transfer.read(lane, span)
+                copies.append(_Copy(values, box.tensor, box.offsets, values.nbytes, box.type, span))
+            starts = offsets.reshape(-1, offsets.shape[-1])[
+                :, box.tile_offsets.ravel()[: offsets.shape[-1]] % CHUNK == 0
+            ]
+            chunks = (starts + near.offset + near.region.stride * near.block) // CHUNK
+            per_chunk = CHUNK // TYPES[box.type].size if box.type in TYPES else 32 if box.type == "b4x16" else 16
+            transfer.tell_tile(lane, "box", Span(near.region, chunks, CHUNK), box.swizzle, per_chunk)
         return copies
 
     return read

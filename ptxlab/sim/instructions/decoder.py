@@ -12,7 +12,7 @@ from ptxlab.ptx.layout import literal_bytes
 from ptxlab.ptx.signature import Signature, Slot
 from ptxlab.ptx.tree import Address, Float, Integer, Name, Not, Operand, Pair, Symbol, Variable, Vector
 from ptxlab.ptx.types import TYPES, Type
-from ptxlab.sim.code.ops import Op, Routine
+from ptxlab.sim.code.ops import Holding, Op, Routine
 from ptxlab.sim.code.program import Program
 from ptxlab.sim.lanes import BITS, reinterpret
 from ptxlab.sim.state.access import Target
@@ -20,6 +20,7 @@ from ptxlab.sim.state.events import Registers
 from ptxlab.sim.state.group import Group, Reader, Writer
 from ptxlab.sim.state.special import CLOCKS, SPECIAL, TICKS_PER_INSTRUCTION
 from ptxlab.sim.values import lane_dtype
+from ptxlab.sim.values.fragments import Fragment
 from ptxlab.sim.values.spelling import NotSimulated, join
 
 _U64 = TYPES["u64"]
@@ -93,6 +94,9 @@ class Decoder:
     def registers(self, operand: Operand) -> Registers:
         known = self.routine.body.registers
         return tuple(each.name if isinstance(each, Name) and each.name in known else None for each in elements(operand))
+
+    def holds(self, role: str, fragment: Fragment, operand: Operand) -> None:
+        self.op.matrices[role] = Holding(fragment, self.registers(operand))
 
     def variable(self, name: str) -> Variable | None:
         if name in self.routine.body.registers:

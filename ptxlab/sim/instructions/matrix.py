@@ -16,6 +16,7 @@ from ptxlab.sim.state.access import Target
 from ptxlab.sim.state.group import Group, Guarded
 from ptxlab.sim.state.machine import Run, State
 from ptxlab.sim.values import fragments
+from ptxlab.sim.values.matrix import operand_fragments
 from ptxlab.sim.values.spelling import Spelling, join, split
 
 # For each register of a fragment, where its equal pieces lie, lowest first.
@@ -53,6 +54,8 @@ def _rows(decoder: Decoder) -> Run:
     arch = decoder.program.module.target
     checks_all = count < 4 and target_number(arch) <= 75
     decoder.op.address_lanes = WARP if checks_all else 8 * count
+    vector = decoder.operands[not decoder.effects.reads_memory]
+    decoder.holds("matrix", fragments.squares(count, "trans" in decoder.modifiers), vector)
     rule = f"on {arch} even the lanes whose rows `ldmatrix` does not use must give a valid address"
 
     def check_unused(state: State, group: Group) -> None:
@@ -75,9 +78,17 @@ def _rows(decoder: Decoder) -> Run:
     return _transfer(decoder, locate, 4)
 
 
+def _product(decoder: Decoder) -> Run:
+    run = compute.decode(decoder)
+    _, layouts = operand_fragments(Spelling(decoder.opcode, decoder.modifiers, decoder.signature))
+    for role, fragment, operand in zip("DABC", layouts, decoder.operands, strict=False):
+        decoder.holds(role, fragment, operand)
+    return run
+
+
 def _fragment(decoder: Decoder) -> Run:
     if decoder.effects.action is Action.COMPUTE:
-        return compute.decode(decoder)
+        return _product(decoder)
     spelling = Spelling(decoder.opcode, decoder.modifiers, decoder.signature)
     role, count = spelling.required("a", "b", "c", "d"), max(slot.count for slot in decoder.signature.slots)
     shape = fragments.matrix_shape(role, *fragments.take_shape(spelling))
@@ -101,4 +112,4 @@ def _fragment(decoder: Decoder) -> Run:
     return _transfer(decoder, locate, max(element_size, 4))
 
 
-DECODERS = {"ldmatrix": _rows, "stmatrix": _rows, "wmma": _fragment}
+DECODERS = {"ldmatrix": _rows, "stmatrix": _rows, "wmma": _fragment, "mma": _product}

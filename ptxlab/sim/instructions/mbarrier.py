@@ -120,6 +120,8 @@ def _wait(decoder: Decoder) -> Run:
         done = spread(words >> PHASE != token(group) >> shift & 1, len(group.lanes))
         for region, cells, which in places:
             state.waits.note(group.op, pick(group.lanes, which), region, cells, pick(done, which))
+            for observer in state.observers:
+                observer.awaited(group.op, pick(group.lanes, which), region, cells, pick(done, which))
         if done.any():  # only a wait that succeeds orders anything
             some = Guarded(group, done)
             access.load(state, some, target(some), 8)

@@ -96,6 +96,8 @@ def _move(decoder: Decoder) -> Run:
     apart = next((each.value for each in decoder.operands if isinstance(each, Integer)), 0)
     shape = next(word for word in decoder.modifiers if re.match(r"\d+x\d+b", word))
     rows, columns = fragments.tensor_memory_fragment(shape, len(elements(vector)), halves, apart)
+    extents = int(rows.max()) + 1, int(columns.max()) + 1
+    decoder.holds("tensor memory", fragments.Fragment(extents, rows * extents[1] + columns, 32 // halves), vector)
     readers, writers = decoder.sources()[-len(names) :], decoder.destinations()
 
     def run(state: State, group: Group) -> None:

@@ -40,6 +40,7 @@ def shared_matrix(
     across, along = (-(-rows // per_chunk), depth) if is_transposed else (rows, chunks)
     offsets = descriptors.chunk_addresses(descriptor, across, along, is_transposed) - descriptor.start
     span = transfer.span(lane, "load", transfer.described(lane, descriptor.start, block), offsets, CHUNK)
+    transfer.tell_tile(lane, role, span, descriptor.swizzle, per_chunk, rows if is_transposed else None)
     codes = descriptors.unpack(transfer.read(lanes, span, role), fragments.ELEMENT_BITS[element], per_chunk)
     return (codes.swapaxes(1, 2) if is_transposed else codes).reshape(-1, depth)[:rows]
 
@@ -54,6 +55,9 @@ def _multiply_accumulate(decoder: Decoder) -> Run:
     sums, writers = [decoder.reader(each, d_slot.type) for each in elements(named["d"])], decoder.destinations()
     d_fragment = fragments.tiled_fragment("d", (_WARP_ROWS, n), d_type, d_slot.count)
     a_fragment = fragments.tiled_fragment("a", (_WARP_ROWS, k), a_type, 4) if a_slot.count > 1 else None
+    decoder.holds("D", d_fragment, named["d"])
+    if a_fragment:
+        decoder.holds("A", a_fragment, named["a"])
     a = [(decoder.reader if a_fragment else decoder.address_part)(each, a_slot.type) for each in elements(named["a"])]
     b, adds = decoder.address_part(named["b"], b_slot.type), decoder.named("add")
     assert adds is not None

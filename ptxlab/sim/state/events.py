@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from ptxlab.sim.state.group import Group
 from ptxlab.sim.state.layout import Layout
 from ptxlab.sim.state.regions import Region
 from ptxlab.sim.state.reporter import Reporter
+from ptxlab.sim.values.descriptors import Swizzle
 
 Registers = tuple[str | None, ...]  # None: an immediate or the sink
 AccessKind = Literal["load", "store", "atomic"]
@@ -38,6 +39,31 @@ class Access:
     sources: Registers = ()  # for each element, the register it comes from
     values: list[np.ndarray] | None = None  # for each element, what a store writes
     is_bulk: bool = False  # a lane touches many elements, and is in `lanes` once for each
+
+
+class Tile(NamedTuple):
+    """A matrix in shared memory that an instruction touches, in chunks of 16 bytes."""
+
+    op: Op
+    lane: int  # the first of those that ask for it
+    role: str
+    region: Region
+    chunks: np.ndarray  # a table, as it would lie with no swizzle: in chunks from the start of `region.data`
+    swizzle: Swizzle
+    per_chunk: int  # elements
+    turned: int | None  # if the table's rows run along M or N, and not along K: how long that is
+
+
+class Copy(NamedTuple):
+    """Where the pieces of one lane's bulk copy come from. Places are in bytes from the start of a region's data."""
+
+    lane: int
+    target: Region
+    places: np.ndarray
+    size: int  # of a piece
+    source: Region
+    origins: np.ndarray  # of the pieces that are `inside`; the rest are a box's filling
+    inside: np.ndarray | None
 
 
 @dataclass
@@ -99,6 +125,15 @@ class Observer:
 
     def updated(self, lanes: np.ndarray, changed: Callable[[], np.ndarray]) -> None:
         """An atomic has been made. `changed()` says whether each lane changed the value, or an mbarrier's phase."""
+
+    def tile(self, tile: Tile) -> None:
+        """A tile is about to be touched. Its `Access` follows."""
+
+    def copy(self, copy: Copy) -> None:
+        """A bulk copy is about to be made. Its `Access` events follow."""
+
+    def awaited(self, op: Op, lanes: np.ndarray, region: Region, cells: np.ndarray, done: np.ndarray) -> None:
+        """Lanes have asked whether phases have ended. `cells` are the mbarriers, as an `Access` would index them."""
 
     def hand_over(self, lanes: np.ndarray, giver: Frame, given: Registers, taker: Frame, taken: Registers) -> None:
         """An argument or a result passes between frames."""

@@ -132,7 +132,7 @@ class Memory:
         known = self._arrays.get(variable.name) or ArrayInfo(variable.name, variable.type, None)
         dtype, declared = TYPES[known.type].dtype, known.declared
         if known.shape is not None:
-            return View(known.name, dtype, known.shape, declared=declared)
+            return View(known.name, dtype, known.shape, declared=declared, swizzle=known.swizzle)
         if declared is not None:
             declared = np.dtype((declared.base, (size // declared.itemsize, *declared.shape)))
         shape = (size // dtype.itemsize,) if variable.shape or variable.vector > 1 else ()

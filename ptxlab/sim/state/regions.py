@@ -6,11 +6,13 @@ import bisect
 import copy
 import math
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from ptxlab.ptx.layout import subscripts
 from ptxlab.sim.lanes import BITS
+from ptxlab.sim.values.descriptors import Swizzle
 
 # Where each state space appears among generic addresses. Addresses inside these spaces have 32 bits. The bias keeps
 # the low half of a generic address from passing for one of them.
@@ -40,6 +42,7 @@ class View:
     shape: tuple[int, ...]
     offset: int = 0
     declared: np.dtype | None = None  # its type in C, whose elements may be structs
+    swizzle: int = 0  # in bytes
 
     @property
     def extents(self) -> tuple[int, ...]:
@@ -49,13 +52,17 @@ class View:
     def end(self) -> int:
         return self.offset + math.prod(self.shape) * self.dtype.itemsize
 
+    def swizzled(self, offset: Any) -> Any:
+        """From where a byte would lie with no swizzle to where it does lie, or back."""
+        return Swizzle(self.swizzle).apply(offset) if self.swizzle else offset
+
     def element(self, offset: int) -> str:
         """The element at a byte offset into the region, as source would spell it. It may lie outside the array."""
         if self.declared is not None:
             return self.name + subscripts(self.declared, offset - self.offset)
         if not self.shape:
             return self.name
-        first = (offset - self.offset) // self.dtype.itemsize
+        first = (self.swizzled(offset) - self.offset) // self.dtype.itemsize
         rest: list[int] = []
         for extent in reversed(self.shape[1:]):
             first, index = divmod(first, max(extent, 1))

@@ -10,11 +10,11 @@ import numpy as np
 from ptxlab.base.errors import BackendError, render
 from ptxlab.sim.state import access, strays, tensor_memory
 from ptxlab.sim.state.access import VERBS, Target
-from ptxlab.sim.state.events import Access, AccessKind, Registers
+from ptxlab.sim.state.events import Access, AccessKind, Copy, Registers, Tile
 from ptxlab.sim.state.group import Group
 from ptxlab.sim.state.machine import State
 from ptxlab.sim.state.regions import RANK_SHIFT, WINDOWS, Region, space_of
-from ptxlab.sim.values.descriptors import ADDRESS_MASK
+from ptxlab.sim.values.descriptors import ADDRESS_MASK, Swizzle
 
 Combine = Callable[[np.ndarray, np.ndarray], np.ndarray]  # what is there, and what comes
 
@@ -115,6 +115,19 @@ class Transfer:
     def write(self, lanes: int | np.ndarray, span: Span, values: np.ndarray, how: Combine | None = None) -> None:
         self._note("atomic" if how else "store", "", lanes, span)
         self._writes.append((span, values, how))
+
+    def tell_tile(
+        self, lane: int, role: str, span: Span, swizzle: Swizzle, per_chunk: int, turned: int | None = None
+    ) -> None:
+        chunks = span.cells.T if turned else span.cells
+        for observer in self._state.observers:
+            observer.tile(Tile(self._group.op, lane, role, span.region, chunks, swizzle, per_chunk, turned))
+
+    def tell_copy(self, lane: int, target: Span, source: Span, inside: np.ndarray | None) -> None:
+        if observers := self._state.observers:
+            places, origins = (each.cells * each.size for each in (target, source))
+            for observer in observers:
+                observer.copy(Copy(lane, target.region, places, target.size, source.region, origins, inside))
 
     def finish(self, destinations: Registers = ()) -> None:
         """Each lane's elements go to the `destinations` in turn."""

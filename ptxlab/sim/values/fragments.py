@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -109,6 +109,13 @@ def tensor_memory_fragment(shape: str, registers: int, halves: int, apart: int) 
 
 
 _SQUARE = tiled_fragment("a", (8, 8), "b16", 1)
+
+
+@cache
+def squares(count: int, is_transposed: bool) -> Fragment:
+    """The layout in `ldmatrix` and `stmatrix`, of 8x8 matrices as they lie in memory."""
+    positions = np.arange(64).reshape(8, 8).T.take(_SQUARE.positions) if is_transposed else _SQUARE.positions
+    return Fragment((count, 8, 8), np.hstack([positions + 64 * each for each in range(count)]), 16)
 
 
 def transpose(register: Lanes) -> Lanes:

@@ -56,22 +56,28 @@ def product_for(spelling: Spelling, types: list[str]) -> Function:
     return partial(tensor_core.multiply_accumulate, tensor_core.adder_of(spelling.chip, formats[1]), formats)
 
 
-def _multiply_accumulate(spelling: Spelling) -> Function:
-    if spelling.opcode == "wmma":
-        spelling.required("mma")
-    spelling.required("sync")
-    spelling.take("aligned")
+def operand_fragments(spelling: Spelling) -> tuple[list[str], list[fragments.Fragment]]:
+    """The types and layouts of D, A, B and C."""
     types = spelling.types if len(spelling.types) == 4 else [spelling.types[0], "f16", "f16", spelling.types[-1]]
     layouts = ["", *(word for word in spelling.untaken if word in ("row", "col")), ""]
     counts, sizes = [slot.count for slot in spelling.signature.slots], fragments.take_shape(spelling)
     if len(layouts) != 4 or len(counts) != 4 or not all(map(spelling.take, layouts[1:3])):
         raise NotSimulated
-    result, *operands = (
+    return types, [
         fragments.quad_fragment(role, layout, type_name)
         if sizes == (8, 8, 4) and types[1] == "f16"
         else fragments.tiled_fragment(role, fragments.matrix_shape(role, *sizes), type_name, count)
         for role, layout, type_name, count in zip("dabc", layouts, types, counts, strict=True)
-    )
+    ]
+
+
+def _multiply_accumulate(spelling: Spelling) -> Function:
+    if spelling.opcode == "wmma":
+        spelling.required("mma")
+    spelling.required("sync")
+    spelling.take("aligned")
+    types, (result, *operands) = operand_fragments(spelling)
+    counts = [slot.count for slot in spelling.signature.slots]
     product, b_start, c_start = product_for(spelling, types), counts[1], counts[1] + counts[2]
 
     def multiply_accumulate(*registers: Lanes) -> tuple[Lanes, ...]:
