@@ -11,6 +11,7 @@ if _typing.TYPE_CHECKING:
     from ptxlab.adapters.triton_kernels import from_triton
     from ptxlab.launch.result import Run
     from ptxlab.launch.tensor_maps import tensor_map
+    from ptxlab.launch.textures import surface, texture
     from ptxlab.runtime.kernel import Kernel, compile, load
     from ptxlab.runtime.modules import module
     from ptxlab.trials.marking import check
@@ -33,7 +34,9 @@ __all__ = [
     "from_triton",
     "load",
     "module",
+    "surface",
     "tensor_map",
+    "texture",
 ]
 
 # Loaded on first use, so that the GPU's worker process starts without the compiler.
@@ -47,6 +50,8 @@ _HOMES = {
     "from_numba": "adapters.numba_kernels",
     "from_triton": "adapters.triton_kernels",
     "tensor_map": "launch.tensor_maps",
+    "texture": "launch.textures",
+    "surface": "launch.textures",
 }
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from ptxlab.base.info import Param
-from ptxlab.ptx import flow
+from ptxlab.ptx import flow, table
 from ptxlab.ptx.effects import Action, Unit, effects
 from ptxlab.ptx.layout import size_of
 from ptxlab.ptx.tree import Address, Function, Instruction, Operand, Variable
@@ -255,6 +255,8 @@ def _access_kind(instruction: Instruction, position: int) -> str | None:
     does = effects(instruction)
     if does.action is Action.COPY and does.proxy == "generic":
         return "loaded" if position == 1 else None
+    if instruction.opcode in table.TEXTURE_OPCODES:  # an object's handle is no address
+        return None
     if does.action is Action.START and "global" in instruction.modifiers and "tensor" not in instruction.modifiers:
         if does.unit is Unit.INBOUND:
             return "loaded" if position == 1 else None

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ptxlab.base.errors import BackendError
-from ptxlab.gpu import faults
+from ptxlab.gpu import faults, textures
 from ptxlab.gpu.capture import Printed, capture
 from ptxlab.gpu.driver import api, call, describe, elapsed_ms
 from ptxlab.gpu.faults import DriverError
@@ -103,14 +103,15 @@ class Device:
         self, function: LoadedKernel, launch: Call, addresses: Sequence[int], timeout: float | None = None
     ) -> tuple[float | None, str]:
         """Run the kernel on the default stream, and return its time in milliseconds and what it printed."""
-        function.prepare(launch, addresses)
-        if function.prints:
-            with capture() as printed:
-                fault = self._run(function, launch, timeout)
-        else:
-            fault, printed = self._run(function, launch, timeout), _NOTHING_PRINTED
-        if fault is not None:
-            raise faults.kernel_fault(fault, printed.stdout, printed.stderr)
+        with textures.objects(launch, addresses) as launch:
+            function.prepare(launch, addresses)
+            if function.prints:
+                with capture() as printed:
+                    fault = self._run(function, launch, timeout)
+            else:
+                fault, printed = self._run(function, launch, timeout), _NOTHING_PRINTED
+            if fault is not None:
+                raise faults.kernel_fault(fault, printed.stdout, printed.stderr)
         return elapsed_ms(self._start, self._end), printed.stdout
 
     def _run(self, function: LoadedKernel, launch: Call, timeout: float | None) -> DriverError | None:

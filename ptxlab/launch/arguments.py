@@ -17,9 +17,10 @@ from ptxlab.launch.expressions import Names
 from ptxlab.launch.plan import Argument, DeviceMemory, Pointer, Structure
 from ptxlab.launch.scope import Bindings, declaration
 from ptxlab.launch.shape import element_shape
-from ptxlab.launch.structs import AsArray, Packed, example, pack
+from ptxlab.launch.structs import HANDLE_BYTES, AsArray, Packed, example, pack
 from ptxlab.launch.tensor_maps import MAP_BYTES, TensorMap
-from ptxlab.ptx.layout import scalar_type
+from ptxlab.launch.textures import Texture
+from ptxlab.ptx.layout import scalar_type, size_of
 from ptxlab.ptx.tree import Function, Variable
 from ptxlab.ptx.types import TYPES
 
@@ -56,7 +57,7 @@ class Arguments:
         value = self.values[name] if name in self.values else pointers[name]
         if isinstance(value, Packed):
             inside = {at: pointers[each.name] for at, (each, _) in value.arrays.items()}
-            return Structure(bytes(value.data), inside, tuple(value.maps))
+            return Structure(bytes(value.data), inside, tuple(value.maps), value.textures)
         return value
 
     @property
@@ -142,6 +143,12 @@ def takes_array(param: Param, declared: Variable) -> bool:
 
 def cast_value(param: Param, declared: Variable, value: Any, as_array: AsArray) -> np.generic | Packed:
     """A value that travels in the parameter itself."""
+    if isinstance(value, Texture):
+        if size_of(declared) != HANDLE_BYTES or param.extents:
+            raise ArgumentError(f"`{param.name}` got a {value.sampling}, but is no `cudaTextureObject_t` or u64")
+        packed = Packed(bytearray(HANDLE_BYTES))
+        packed.add_texture(param.name, 0, value, as_array)
+        return packed
     if isinstance(value, TensorMap) and (param.kind, param.size) != ("bytes", MAP_BYTES):
         raise ArgumentError(
             f"`{param.name}` got a tensor map, which goes by value: declare it `const __grid_constant__ CUtensorMap`, "

@@ -64,12 +64,33 @@ class Pointer:
 
 
 @dataclass(frozen=True)
+class Sampling:
+    """How a texture or surface object reads its memory."""
+
+    dtype: np.dtype
+    channels: int
+    extents: tuple[int, ...]  # in texels, x first
+    pitch: int  # bytes from one row to the next
+    is_surface: bool = False
+    is_linear: bool = False  # its filter
+    modes: tuple[str, ...] = ("clamp",) * 3  # for each axis: clamp, border, wrap or mirror
+    is_normalized: bool = False  # its coordinates run from 0 to 1
+    scales: bool = False  # its integers read as floats up to 1
+
+    def __str__(self) -> str:
+        channels = f" in {self.channels} channels" * (self.channels > 1)
+        shape = "x".join(map(str, self.extents[::-1]))
+        return f"{'surface' if self.is_surface else 'texture'} of {shape} {self.dtype}{channels}"
+
+
+@dataclass(frozen=True)
 class Structure:
     """A struct that is passed by value, with the addresses of arrays at some of its offsets."""
 
     data: bytes
     pointers: dict[int, Pointer]
     maps: tuple[int, ...] = ()  # the offsets of tensor maps, each of which starts with its array's address
+    textures: dict[int, Sampling] = field(default_factory=dict)  # by offset: where a handle takes that address's place
 
 
 Argument = bytes | Pointer | Structure  # a scalar is its little-endian bytes
@@ -104,6 +125,9 @@ class Launch:
     note: str = ""  # what of the shape was chosen by default
     bytes_moved: int = 0  # if each array is read or written once
     cluster: Dim3 | None = None
+    textures: dict[int, tuple[int, Sampling]] = field(
+        default_factory=dict
+    )  # made beforehand; by handle, with an address
     others: list[Pointer] = field(default_factory=list)  # arrays that only pointers in memory lead to
     explain: Callable[[int], str | None] | None = None  # words a stray address that the host knows more about
     heap: Any = None  # what earlier launches have left of the simulator's `malloc`; see `Outcome.heap`

@@ -13,12 +13,15 @@ import numpy as np
 from ptxlab.base.errors import ArgumentError
 from ptxlab.base.info import Param
 from ptxlab.launch.casting import cast_scalar, describe, spell
+from ptxlab.launch.plan import Sampling
 from ptxlab.launch.tensor_maps import MAP_BYTES, TensorMap
+from ptxlab.launch.textures import Texture
 from ptxlab.ptx.layout import members, notes, pointee, scalar_type
 from ptxlab.ptx.types import TYPES
 
 MAX_UNTYPED_MEMBERS = 128
 _MAP_ALIGNMENT = 64
+HANDLE_BYTES = 8  # of a texture or a surface object
 
 # The array that a value is, checked against the pointer that it is for; None if it is no array.
 AsArray = Callable[[Param, Any], Any]
@@ -29,6 +32,12 @@ class Packed:
     data: bytearray  # with zeros in the place of each array's address
     arrays: dict[int, tuple[Param, Any]] = field(default_factory=dict)  # by offset; each is named like `view.data`
     maps: list[int] = field(default_factory=list)  # the offsets of tensor maps
+    textures: dict[int, Sampling] = field(default_factory=dict)  # by offset
+
+    def add_texture(self, name: str, offset: int, value: Texture, as_array: AsArray) -> None:
+        is_surface = value.sampling.is_surface
+        pointer = Param(name, "array", loaded=not is_surface, address_taken=is_surface, guessed=True)
+        self.arrays[offset], self.textures[offset] = (pointer, as_array(pointer, value.array)), value.sampling
 
     def add_map(self, name: str, offset: int, value: TensorMap, as_array: AsArray) -> None:
         pointer = Param(name, "array", address_taken=True, guessed=True)
@@ -37,6 +46,8 @@ class Packed:
         self.maps.append(offset)
 
     def __str__(self) -> str:
+        if self.textures and len(self.data) == HANDLE_BYTES:
+            return str(self.textures[0])
         if self.maps and len(self.data) == MAP_BYTES:
             return repr(TensorMap(None, bytes(self.data)))[1:-1]
         return f"a struct of {len(self.data)} bytes"
@@ -82,6 +93,8 @@ def _pack_member(packed: Packed, name: str, dtype: np.dtype, offset: int, value:
         packed.data[offset : offset + dtype.itemsize] = bytes(value)  # type: ignore[arg-type]
     elif isinstance(value, TensorMap) and dtype.itemsize == MAP_BYTES:
         packed.add_map(name, offset, value, as_array)
+    elif isinstance(value, Texture) and dtype.itemsize == HANDLE_BYTES and not is_compound:
+        packed.add_texture(name, offset, value, as_array)
     elif is_compound:
         for part, member, start, each in _matched(name, dtype, value):
             _pack_member(packed, name + part, member, offset + start, each, as_array)
@@ -152,6 +165,8 @@ def _pack_untyped(packed: Packed, param: Param, values: Any, as_array: AsArray) 
         packed.data[offset : offset + len(data)] = data
         if isinstance(value, TensorMap):
             packed.add_map(pointer.name, offset, value, as_array)
+        elif isinstance(value, Texture):
+            packed.add_texture(pointer.name, offset, value, as_array)
         elif array is not None:
             packed.arrays[offset] = pointer, array
 
@@ -168,6 +183,8 @@ def _forms(name: str, value: Any) -> list[bytes]:
     """The bytes of a number at each width that it may have."""
     if isinstance(value, TensorMap):
         return [value.data]
+    if isinstance(value, Texture):
+        return [bytes(HANDLE_BYTES)]
     if isinstance(value, np.generic | bool):
         return [np.array(value).tobytes()]
     if isinstance(value, float):

@@ -53,6 +53,7 @@ FAMILIES = (
     "bulk",
     "warpgroup",
     "tensor_memory",
+    "texture",
 )
 OLDEST_TARGET = 20
 OLDEST_VERSION = (2, 3)  # the first with `.address_size`

@@ -9,7 +9,9 @@ from ptxlab.ptx.tree import Float, Integer
 from ptxlab.ptx.types import TYPES, Type
 
 # Formats that exist only as the types of instructions, and live in `.b` registers.
-BITS_ONLY = frozenset({"bf16", "bf16x2", "f32x2", "tf32", "u16x2", "s16x2", "e4m3x2", "e5m2x2"})
+BITS_ONLY = frozenset(
+    {"bf16", "bf16x2", "f32x2", "tf32", "u16x2", "s16x2", "e4m3x2", "e5m2x2", "e2m1x2", "e2m3x2", "e3m2x2", "ue8m0x2"}
+)
 
 
 def declared_type(type_: Type) -> Type:

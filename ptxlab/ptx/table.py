@@ -15,6 +15,9 @@ from ptxlab.ptx.types import Type
 
 OPCODES = frozenset(forms())
 
+# ptxas takes many more operands for these than the table has: samplers, offsets, and coordinates to spare.
+TEXTURE_OPCODES = frozenset(forms(("texture",)))
+
 _MAY_REPEAT = {"sat", "satfinite", "relu", "NaN", "cc", "approx", "shiftamt", "sync", "uni"}
 _FLOAT_CLASSES = {"finite", "infinite", "number", "notanumber", "normal", "subnormal"}
 _STRAY_TYPES = {(name,) for name in ("u4", "s4", "u2", "s2", "b1", "bf16", "tf32")}

@@ -59,6 +59,7 @@ class Type:
 def _all_types() -> dict[str, Type]:
     integer_kinds: tuple[Kind, ...] = ("b", "u", "s")
     packed = {"f16x2": 32, "bf16x2": 32, "f32x2": 64, "tf32": 32, "u16x2": 32, "s16x2": 32, "e4m3x2": 16, "e5m2x2": 16}
+    packed |= {"e2m1x2": 8, "e2m3x2": 16, "e3m2x2": 16, "ue8m0x2": 16}
     types = [
         Type("pred", "p", 1),
         *(Type(f"{kind}{bits}", kind, bits) for kind in integer_kinds for bits in (8, 16, 32, 64)),

@@ -13,7 +13,7 @@ import ptxlab
 from ptxlab import gpu
 from ptxlab.gpu.device import MAX_MODULES
 from ptxlab.launch.plan import finish
-from tests.support import hopper
+from tests.support import hopper, textures
 from tests.support.gpu_launches import (
     ADD_ONE,
     COUNTER,
@@ -240,3 +240,8 @@ def test_a_launch_in_clusters(session, size):
 def test_the_driver_encodes_tensor_maps(session):
     session.run(lambda: hopper.a_box_hangs_over_the_corner("gpu"))
     session.run(lambda: hopper.the_pipelined_matmul_is_right("gpu"))
+
+
+def test_texture_and_surface_objects(session):
+    session.run(lambda: textures.textures_read_as_documented("gpu"))
+    session.run(lambda: textures.surfaces_keep_what_is_written("gpu"))

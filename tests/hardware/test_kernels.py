@@ -4,7 +4,7 @@ import pytest
 
 import ptxlab
 from ptxlab.ptx.header import target_number
-from tests.support import hopper
+from tests.support import hopper, textures
 from tests.support.cuda_tools import EXAMPLES
 from tests.support.grid_sync import blocks_wait_for_each_other
 from tests.support.kernels import run_cell
@@ -61,3 +61,8 @@ def test_hopper(device, launch):
     if device.capability != 90:
         pytest.skip("needs a Hopper GPU")
     launch()
+
+
+def test_texture_and_surface_objects():
+    textures.textures_read_as_documented("gpu")
+    textures.surfaces_keep_what_is_written("gpu")

@@ -136,7 +136,7 @@ def test_the_caret_is_under_the_operand():
     [
         ("add.f64 %fd1, %fd1, 0f3F800000;", "32-bit pattern, so it is not 1.0"),
         (".reg .b32 %tid;", "hides the special register"),
-        ("tex.1d.v4.f32.s32 {%f0, %f1, %f2, %f0}, [%rd1, {%r1}];", "is a texture instruction"),
+        ("txq.num_mipmap_levels.b32 %r1, [%rd1];", "a form of texture instruction"),
         ("add.sat.sat.s32 %r1, %r1, 1;", "as `add.sat.s32`"),
         ("movmatrix.sync.aligned.m8n8.trans.b16.u4 %r1, %r2;", "one type too many"),
         ("addc.u16 %h1, %h1, 1;", "does not describe"),

@@ -17,7 +17,7 @@ from ptxlab.ptx.effects import Action, effects_of
         ("mbarrier.arrive.expect_tx.shared.b64", "arrive", "shared", "release", "cta", "generic"),
         ("mbarrier.try_wait.parity.relaxed.cluster.b64", "await_phase", None, "relaxed", "cluster", "generic"),
         ("cp.async.ca.shared.global", "copy", "shared", None, "gpu", "generic"),
-        ("cp.async.bulk.global.shared::cta.bulk_group", "copy", "global", None, "gpu", "async"),
+        ("cp.async.bulk.global.shared::cta.bulk_group", "start", "global", None, "gpu", "async"),
     ],
 )
 def test_modifiers_and_defaults(spelling, action, space, order, scope, proxy):
@@ -29,7 +29,8 @@ def test_modifiers_and_defaults(spelling, action, space, order, scope, proxy):
 def test_effects_agree_with_the_operands_of_every_form():
     for opcode, modifiers, signature in table.spellings():
         does, roles = effects_of(opcode, modifiers), [slot.role for slot in signature.slots]
-        if does.action is not Action.HINT and opcode != "createpolicy":
+        # These name a place without reading or writing what a kernel can store there.
+        if does.action not in (Action.HINT, Action.PROXY_FENCE) and opcode not in ("createpolicy", "txq", "suq"):
             assert ("address" in roles) == (does.reads_memory or does.writes_memory), (opcode, modifiers)
         if roles[:1] in (["read"], ["write"]) and does.action is not Action.CALL:
             assert does.has_result == (roles[0] == "write"), (opcode, modifiers)

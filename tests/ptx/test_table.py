@@ -135,7 +135,7 @@ def test_slots_follow_the_operands(text, slots):
     assert ", ".join(f"{each.role} {each.type} {each.count}" for each in table.match(instruction(text)).slots) == slots
 
 
-@pytest.mark.parametrize("text", ["add.s32 a, b;", "mul.s32 a, b, c;", "tex.1d.v4.f32.s32 a, [t, {b}];", "zork a;"])
+@pytest.mark.parametrize("text", ["add.s32 a, b;", "mul.s32 a, b, c;", "tex.cube.v4.f32.f32 a, [t, {b}];", "zork a;"])
 def test_match_gives_none_for_what_the_table_lacks(text):
     assert table.match(instruction(text)) is None
 

@@ -28,6 +28,7 @@ TITLES = {
     "control": "Control flow",
     "video": "Video",
     "cluster": "Clusters",
+    "texture": "Textures and surfaces",
     "bulk": "Bulk copies (TMA)",
     "warpgroup": "Hopper's tensor cores",
     "tensor_memory": "Blackwell's tensor cores",

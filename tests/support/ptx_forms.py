@@ -22,10 +22,9 @@ def register_for(type_, number):
 
 def operand_for(slot, position):
     if slot.role == "address":
-        coordinates = (
-            f", {{{', '.join(f'%s32_{axis}' for axis in range(slot.coordinates))}}}" if slot.coordinates else ""
-        )
-        return "[%u32_9]" if slot.name == "tensor" else f"[%u64_9{coordinates}]"
+        axes = ", ".join(f"%{slot.type or 's32'}_{axis}" for axis in range(slot.coordinates))
+        coordinates = f", {{{axes}}}" if axes else ""
+        return "[%b32_9]" if slot.name == "tensor" else f"[%u64_9{coordinates}]"
     if slot.role == "label":
         return {"target": "label", "targets": "labels"}[slot.name]
     if slot.constant:

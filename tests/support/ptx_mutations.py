@@ -25,7 +25,7 @@ def _examples():
     """By the help sentence, so that a form with thousands of spellings is picked no more often than another."""
     examples = defaultdict(list)
     for opcode, modifiers, signature in table.spellings():
-        if opcode != "call" and signature.target <= 90:
+        if opcode not in ("call", *table.TEXTURE_OPCODES) and signature.target <= 90:  # those are not held to it
             examples[signature.help].append((opcode, modifiers, signature))
     return list(examples.values())
 

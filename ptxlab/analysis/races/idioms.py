@@ -23,7 +23,10 @@ class Idiom(Enum):
     )
     FIRST_GUESS = "a plain load makes the first guess of a compare-and-swap", "make it {atomic_load}"
     MIXED_SIZES = "atomic accesses of different sizes overlap", "give them one size"
-    READ_ONLY = "a read-only load (`ld.global.nc`) reads what this launch wrote, and may be stale", "use a plain load"
+    READ_ONLY = (
+        "a read-only load (`ld.global.nc` or a texture) reads what this launch wrote, and may be stale",
+        "use a plain load",
+    )
 
     def __init__(self, reliance: str, fix: str) -> None:
         self.reliance, self.fix = reliance, fix

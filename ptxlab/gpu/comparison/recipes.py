@@ -16,6 +16,7 @@ _Tile = tuple[str, str, str, str | None]
 _U32 = TYPES["u32"]
 
 _LEFT_OUT = {
+    "needs a texture or a surface; whole kernels run it": "tex tld4 txq suld sust suq",
     "has no result of its own; the examples and random kernels run it": "bra brx call ret exit cvta",
     "stops the kernel, or is for a debugger or profiler": "trap brkpt pmevent",
     "has a result that is opaque or undefined": "createpolicy discard elect alloca stacksave stackrestore",

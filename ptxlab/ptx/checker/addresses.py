@@ -22,6 +22,8 @@ def check_address(context: Context, operand: Operand, slot: Slot) -> None:
         operand, space = _without_coordinates(context, operand, slot), None
     elif slot.name == "mbarrier" and context.opcode == "cp":
         space = "shared"
+    elif slot.name == "object":
+        space = "global"
     elif slot.name == "tensor":
         space = "tensor"
     if isinstance(operand, Integer | Float) and "tensor" in context.instruction.modifiers:
@@ -43,7 +45,7 @@ def check_address(context: Context, operand: Operand, slot: Slot) -> None:
 
 
 def _without_coordinates(context: Context, operand: Operand, slot: Slot) -> Address:
-    wanted = Slot("read", TYPES["s32"], slot.coordinates, braces=True, name="x")
+    wanted = Slot("read", slot.type or TYPES["s32"], slot.coordinates, braces=True, name="x")
     if not isinstance(operand, Address) or len(operand.extra) != 1:
         raise context.mistake(operand, f"must be a map's address and coordinates, as in `[%rd1, {sketch(wanted)}]`")
     check_value(context, operand.extra[0], wanted)

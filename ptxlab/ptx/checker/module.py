@@ -188,12 +188,21 @@ class _Checker:
                 self._unknown(instruction)
         elif opcode == "call":
             check_call(context)
+        elif opcode in table.TEXTURE_OPCODES:
+            self._texture(context)
         else:
             self._need_one_of(instruction, check_operands(context, table.variants(opcode, modifiers)))
         if (tidy := table.without_ignored(opcode, modifiers)) != modifiers and table.variants(opcode, modifiers):
             context.warnings.append(f"ptxas reads `{instruction.mnemonic[:120]}` as `{'.'.join((opcode, *tidy))}`")
         for message in context.warnings:
             self._warn(instruction, message)
+
+    def _texture(self, context: Context) -> None:
+        instruction = context.instruction
+        try:
+            check_operands(context, table.variants(instruction.opcode, instruction.modifiers))
+        except Mistake:
+            self._unlisted(instruction, str(table.unlisted(instruction.opcode, instruction.modifiers)))
 
     def _is_beyond_table(self, instruction: Instruction) -> bool:
         """Whether a form that the table lacks may be right in a PTX that is much older or newer."""

@@ -18,6 +18,7 @@ from ptxlab.sim.instructions import (
     stack,
     tensor_maps,
     tensor_memory,
+    textures,
     transfer,
     warp,
     warpgroup,
@@ -40,6 +41,7 @@ _DECODERS: dict[str, Callable[[Decoder], Run]] = {
         cluster,
         tensor_maps,
         tensor_memory,
+        textures,
         warpgroup,
     )
     for opcode, decoder in family.DECODERS.items()

@@ -8,7 +8,7 @@ import numpy as np
 
 from ptxlab.base.errors import BackendError
 from ptxlab.base.info import ArrayInfo
-from ptxlab.launch.plan import Launch, Pointer, parameter_bytes
+from ptxlab.launch.plan import Argument, Launch, Pointer, Structure, parameter_bytes
 from ptxlab.ptx.layout import initial_bytes, size_of
 from ptxlab.ptx.tree import Name, Symbol, Variable
 from ptxlab.ptx.types import TYPES
@@ -18,6 +18,7 @@ from ptxlab.sim.state.heap import Heap
 from ptxlab.sim.state.regions import RANK_SHIFT, WINDOWS, Region, Space, View
 
 MAX_VARIABLE_BYTES = 1 << 30
+_FIRST_HANDLE = 0x7E000001  # far from any number that might be passed by mistake
 _GRID_BARRIER = Variable("global", "u32", "the grid's barrier", shape=(2,))  # the driver's workspace for `grid.sync()`
 
 
@@ -40,11 +41,19 @@ class Memory:
         self.buffers = [self._add_buffer(launch, number, pointers[number]) for number in range(len(launch.buffers))]
         self._lasting |= {(None, symbol): self.buffers[each.buffer] for symbol, each in launch.variables.items()}
         addresses = [region.address for region in self.buffers]
+        self.textures = dict(launch.textures)
         for param, argument in zip(program.entry.function.params, launch.arguments, strict=True):
-            data = parameter_bytes(argument, addresses)
+            data = self._with_handles(argument, parameter_bytes(argument, addresses))
             region = self._lasting[program.entry.number, param.name] = self._add("param", param)
             region.data[: len(data)] = np.frombuffer(data, np.uint8)
         self.grid_barrier = self._add("global", _GRID_BARRIER).address if launch.cooperative else 0
+
+    def _with_handles(self, argument: Argument, data: bytes) -> bytes:
+        for at, sampling in argument.textures.items() if isinstance(argument, Structure) else ():
+            handle = _FIRST_HANDLE + len(self.textures)
+            self.textures[handle] = int.from_bytes(data[at : at + 8], "little"), sampling
+            data = data[:at] + handle.to_bytes(8, "little") + data[at + 8 :]
+        return data
 
     def start_batch(self, blocks: int, lanes: int) -> None:
         self.spaces |= {name: Space(name) for name in ("shared", "local")}

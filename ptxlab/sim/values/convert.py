@@ -23,6 +23,7 @@ from ptxlab.sim.values.formats import (
 from ptxlab.sim.values.spelling import Decoder, Function, Lanes, NotSimulated, Spelling, join, split
 
 _INTEGER_ROUNDINGS = {f"{rounding}i": TO_INTEGRAL[rounding] for rounding in ROUNDINGS}
+_SCALE_NAN = 0xFF
 _INTEGERS = {name: type_ for name, type_ in TYPES.items() if type_.kind in "us"}
 
 
@@ -128,6 +129,30 @@ def _pack_integers(spelling: Spelling) -> Function:
     return pack
 
 
+def _to_scale(spelling: Spelling, source: Format) -> Function:
+    """A scale has no sign and no zero: its codes are 2**-127 to 2**127, and NaN."""
+    rounds_up, largest = spelling.required("rz", "rp") == "rp", _SCALE_NAN - bool(spelling.take("satfinite"))
+
+    def convert(a: Lanes) -> Lanes:
+        x = np.abs(source.widen(a))
+        significand, exponent = np.frexp(x.clip(2.0**-127, 2.0**128))
+        codes = np.minimum(exponent + 126 + (rounds_up & (significand > 0.5)), largest)
+        return np.where(np.isnan(x), _SCALE_NAN, codes).astype(np.uint8)
+
+    return convert
+
+
+def _from_scale(codes: Lanes) -> Lanes:
+    return BF16.narrow(np.where(codes == _SCALE_NAN, np.nan, np.exp2(codes - 127.0)))
+
+
+def _of_scales(spelling: Spelling, source: str) -> Function:
+    if source == "ue8m0x2":
+        spelling.required("rn")
+        return _from_scale
+    return _to_scale(spelling, format_of(source))
+
+
 def _convert(spelling: Spelling) -> Function:
     if spelling.take("pack"):
         return _pack_integers(spelling)
@@ -140,9 +165,17 @@ def _convert(spelling: Spelling) -> Function:
         return _integer_to_float(spelling, format_of(target), _INTEGERS[source])
     if target in _INTEGERS:
         return _float_to_integer(spelling, _INTEGERS[target], format_of(source))
-    convert = _between_floats(spelling, format_of(target), format_of(source))
+    if "ue8m0x2" in spelling.types:
+        convert = _of_scales(spelling, source)
+    else:
+        convert = _between_floats(spelling, format_of(target), format_of(source))
+    if source == "e2m1x2":
+        return lambda a: join(convert(a & 15), convert(a >> 4))
+    if target == "e2m1x2":
+        return lambda high, low: convert(high) << 4 | convert(low)
     if source.endswith("x2"):
-        return lambda a: join(*map(convert, split(a, format_of(source).dtype)))
+        half = np.dtype(np.uint8) if source == "ue8m0x2" else format_of(source).dtype
+        return lambda a: join(*map(convert, split(a, half)))
     if target.endswith("x2"):
         return lambda high, low: join(convert(low), convert(high))
     return convert

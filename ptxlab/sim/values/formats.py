@@ -76,7 +76,8 @@ class Format:
         if self.exponent_bits == 8:  # the top of an f32, whose other bits do not count
             top = lanes.view(self.bits_dtype).astype(np.uint32) >> self.padding
             return (top << 23 - self.fraction_bits).view(np.float32)
-        return self._values[lanes.view(self.bits_dtype)]
+        codes = lanes.view(self.bits_dtype)
+        return self._values[codes if self.has_nan else codes & 2 * self.sign - 1]  # a byte has bits to spare
 
     def widen(self, lanes: Lanes) -> Lanes:
         return self.native(lanes).astype(np.float64, copy=False)

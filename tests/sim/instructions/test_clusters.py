@@ -109,7 +109,7 @@ def test_a_launch_without_clusters_says_to_use_them():
 def test_profile_and_check_take_a_cluster():
     kernel, x = ptxlab.compile(hopper.ROTATE), np.arange(128, dtype=np.int32)
     assert "cluster 4" in str(kernel.launch(x.copy(), x, block=32, cluster=4, backend="sim"))
-    assert kernel.profile(x.copy(), x, block=32, cluster=4).total["shared_requests"] == 8
+    assert kernel.profile(x.copy(), x, block=32, cluster=4).total.shared_requests == 8
     rotated = {"y": lambda x: np.roll(x.reshape(-1, 2, 32), 1, axis=1).ravel()}
     ptxlab.check(kernel, rotated, block=32, cluster=2, sizes=[64, 256])
     with pytest.raises(AssertionError):

@@ -40,6 +40,7 @@ class Entry:
     variables: dict = field(default_factory=dict)  # the addresses of those that the host has asked for
     cooperative: bool = False
     cluster: tuple | None = None
+    objects: dict = field(default_factory=dict)  # textures and surfaces: by handle, an address and a `Sampling`
 
 
 @functools.lru_cache(maxsize=256)
@@ -84,7 +85,11 @@ def run_kernel(entry, grid, block, shared, parameters, allocations):
     def argument(name, data):
         data = data[::-1] if len(data) == 128 and ".bulk.tensor" in entry.ptx else data  # as the driver encodes a map
         words = {at: int.from_bytes(data[at : at + 8], "little") for at in range(0, len(data) - 7, 8)}
-        return Structure(data, {at: found for at, word in words.items() if (found := pointer(name, word))})
+        textures = {at: entry.objects[word][1] for at, word in words.items() if word in entry.objects}
+        words |= {at: entry.objects[words[at]][0] for at in textures}
+        return Structure(
+            data, {at: found for at, word in words.items() if (found := pointer(name, word))}, (), textures
+        )
 
     variables = {symbol: pointer(symbol, address) for symbol, address in entry.variables.items()}
     arguments = [argument(f"p{index}", value) for index, value in enumerate(parameters)]

@@ -16,6 +16,7 @@ from ptxlab.gpu import selftest
 from ptxlab.launch.tensor_maps import ELEMENTS, FIELDS
 from ptxlab.ptx.layout import initial_bytes, size_of
 from tests.support.stand_in.chip import Entry, Status, compile_module, run_kernel
+from tests.support.stand_in.textures import Textures
 
 INVALID_VALUE, OUT_OF_MEMORY, NOT_INITIALIZED = 1, 2, 3
 NO_DEVICE, INVALID_DEVICE, INVALID_CONTEXT, INVALID_HANDLE = 100, 101, 201, 400
@@ -60,11 +61,11 @@ class Function:
     has_large_clusters: bool = False
 
 
-class Driver:
+class Driver(Textures):
     def __init__(self, machine, pid, pause):
         self.machine, self.pid, self.pause = machine, pid, pause
         self.initialized = self.cooperative = False
-        self.cluster = None
+        self.cluster, self.objects, self.arrays = None, {}, {}
         self.contexts = {}  # by device
         self.stacks = collections.defaultdict(list)  # by thread
         self.thread = self.data = None  # of the call in hand
@@ -287,7 +288,10 @@ class Driver:
 
     def cuLaunchKernel(self, function, gx, gy, gz, bx, by, bz, shared, stream, has_extra):
         function, grid, block = self.lookup(self.context.functions, function), (gx, gy, gz), (bx, by, bz)
-        entry, threads = replace(function.entry, cooperative=self.cooperative, cluster=self.cluster), math.prod(block)
+        entry, threads = (
+            replace(function.entry, cooperative=self.cooperative, cluster=self.cluster, objects=self.objects),
+            math.prod(block),
+        )
         self.cooperative, self.cluster = False, None
         require(not has_extra and len(self.data) == sum(entry.parameter_sizes), INVALID_VALUE)
         require(min(*grid, *block) > 0 and shared <= function.dynamic_limit, INVALID_VALUE)

@@ -178,6 +178,22 @@ static int cuTensorMapEncodeTiled(void *map, int type, unsigned rank, u64 addres
     return ASK_WITH(((Data){axes, rank * sizeof *axes, map, 128}), type, address, interleave, swizzle, fill).status;
 }
 
+// The model reads these structures through cuda-bindings, whose layouts are those of cuda.h.
+enum { ARRAY_BYTES = 40, COPY_BYTES = 200, RESOURCE_BYTES = 144, TEXTURE_BYTES = 104 };
+#define MAKE(result, data) { Reply r = ASK_WITH(data, 0); *result = r.first; return r.status; }
+
+static int cuArray3DCreate(u64 *array, const void *wanted) MAKE(array, ((Data){wanted, ARRAY_BYTES}))
+static int cuSurfObjectCreate(u64 *handle, const void *resource) MAKE(handle, ((Data){resource, RESOURCE_BYTES}))
+static int cuTexObjectCreate(u64 *handle, const void *resource, const void *how, const void *view) {
+    char both[RESOURCE_BYTES + TEXTURE_BYTES];
+    memcpy(both, resource, RESOURCE_BYTES), memcpy(both + RESOURCE_BYTES, how, TEXTURE_BYTES);
+    MAKE(handle, ((Data){both, sizeof both}))
+}
+static int cuMemcpy3D(const void *copy) { return ASK_WITH(((Data){copy, COPY_BYTES}), 0).status; }
+static int cuArrayDestroy(u64 array) DO(array)
+static int cuTexObjectDestroy(u64 handle) DO(handle)
+static int cuSurfObjectDestroy(u64 handle) DO(handle)
+
 // Exported, as the real driver's is, for callers that the lookup below cannot serve.
 int cuEventElapsedTime(float *ms, u64 start, u64 end) {
     return ASK_WITH(((Data){.out = ms, .out_size = sizeof *ms}), start, end).status;
@@ -199,6 +215,8 @@ static const struct { const char *name; void *function; int since, until; } offe
     ALWAYS(cuPointerGetAttribute), ALWAYS(cuModuleLoadDataEx), ALWAYS(cuModuleGetFunction), ALWAYS(cuModuleUnload),
     OFFER(cuModuleGetGlobal, 3020, 0), ALWAYS(cuLaunchCooperativeKernel),
     ALWAYS(cuLaunchKernelEx), ALWAYS(cuTensorMapEncodeTiled),
+    OFFER(cuArray3DCreate, 3020, 0), OFFER(cuMemcpy3D, 3020, 0), ALWAYS(cuArrayDestroy), ALWAYS(cuTexObjectCreate),
+    ALWAYS(cuTexObjectDestroy), ALWAYS(cuSurfObjectCreate), ALWAYS(cuSurfObjectDestroy),
     ALWAYS(cuFuncGetAttribute), ALWAYS(cuFuncSetAttribute), ALWAYS(cuLaunchKernel),
     ALWAYS(cuStreamCreate), ALWAYS(cuStreamSynchronize),
     ALWAYS(cuEventCreate), ALWAYS(cuEventRecord), ALWAYS(cuEventQuery), ALWAYS(cuEventElapsedTime),
