@@ -22,7 +22,7 @@ bundle: js/node_modules
 
 bench: .venv/dev.stamp
 	$(BIN)/pip install --quiet --editable ".[bench]"
-	for script in simulator compiled debugger notebook browser_site code_quality programs; do $(BIN)/python benchmarks/$$script.py || exit; done
+	for script in simulator checks tensor_cores compiled debugger notebook browser_site code_quality programs; do $(BIN)/python benchmarks/$$script.py || exit; done
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

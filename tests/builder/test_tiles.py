@@ -92,6 +92,15 @@ def test_the_pipelined_matmul(schedule):
     assert_assembles_quietly(ptxlab.load(hopper.MATMUL))
 
 
+def test_the_matmul_in_tensor_memory():
+    kernel = ptxlab.load(hopper.MATMUL.with_stem("matmul_tcgen05"))
+    a, b = (np.random.default_rng(0).integers(-4, 5, shape).astype(np.float16) for shape in ((200, 264), (264, 104)))
+    c = np.zeros((200, 104), np.float32)
+    assert not kernel.launch(c, a, b, grid=(2, 2), block=128, backend="sim").findings
+    assert (c == a.astype(np.float32) @ b).all()
+    assert_assembles_quietly(kernel)
+
+
 def test_tiles_add_up_in_an_array():
     kernel = ptxlab.compile("""
 def k(y: f32[4, 8]):
