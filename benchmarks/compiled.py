@@ -124,15 +124,18 @@ def cases() -> Iterator[Case]:
 
 
 def row(case: Case) -> str:
-    def launch(check: bool) -> None:
+    def launch(check: bool) -> ptxlab.Run:
         before = tally["launches"]
-        case.kernel.launch(*case.arguments, block=case.block, backend="sim", check=check, timeout=None)
+        run = case.kernel.launch(*case.arguments, block=case.block, backend="sim", check=check, timeout=None)
         assert tally["launches"] == before + 1, "the launch fell back to the NumPy engine"
+        return run
 
     works = [partial(launch, False), partial(launch, True), case.rival]
-    first = []
-    for work in works[:2]:
-        first.append(seconds(work))
+    compiling = []
+    for check in (False, True):
+        start = time.perf_counter()
+        run = launch(check)  # whose own time leaves out the wait for the compiler
+        compiling.append(time.perf_counter() - start - run.time_ms / 1e3)
         assert np.array_equal(case.arguments[0], case.rival())
     off, on, rival = np.median([[seconds(work) for work in works] for _ in range(ROUNDS)], axis=0)
     layout._HEAP_HINT_BYTES = 0  # an allocation that is never touched, and has had its effect
@@ -145,7 +148,7 @@ def row(case: Case) -> str:
         case.name,
         f"{case.rival_name}, {rival * 1e3:.1f} ms",
         *(f"{each * 1e3:.0f} ms, {each / rival:.2g}x" for each in (off, on)),
-        f"{first[0] - off:.2f} s, {first[1] - on:.2f} s",
+        f"{compiling[0]:.2f} s, {compiling[1]:.2f} s",
         f"{memory / 1e6:.2g} MB" + f", {memory / arrays:.1f}x the arrays" * (arrays > 1e6),
     ]
     return f"| {' | '.join(cells)} |"
