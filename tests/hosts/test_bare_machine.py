@@ -39,7 +39,7 @@ def test_every_lesson_runs_and_its_solutions_pass(tmp_path):
         unsolved += checks
         solved += marked
         needing_the_toolchain += [cell for cell in lesson.cells if cell.id in ("cuda", "pressure")]
-    lessons.execute(cells, colab_python(), PATH=str(tmp_path), IPYTHONDIR=str(tmp_path))
+    lessons.execute(cells, colab_python(), PATH=str(tmp_path), IPYTHONDIR=str(tmp_path), PTXLAB_ENGINE="")
 
     unsolved, solved = ([check for check in each if not lessons.was_skipped(check)] for each in (unsolved, solved))
     assert {tuple(lessons.errors(check)) for check in unsolved} == {("AssertionError",)}

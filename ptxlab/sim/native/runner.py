@@ -21,7 +21,7 @@ from ptxlab.sim.state.group import Group
 from ptxlab.sim.state.machine import State
 from ptxlab.sim.state.regions import Region
 from ptxlab.sim.state.scheduler import FRUITLESS_WAKES
-from ptxlab.sim.state.special import SPECIAL, coordinate
+from ptxlab.sim.state.special import SPECIAL
 
 _FUEL = 1 << 21  # some milliseconds
 _MOST_BINDINGS = 32  # of one site in one segment, before its lanes are taken to point into several regions
@@ -126,7 +126,7 @@ class Runner:
         if first_block not in blocks or first_block + self._state.batch.blocks - 1 not in blocks:
             blocks = range(first_block, min(first_block + _BLOCKS_AHEAD + layout.batch_blocks, layout.grid_size))
             numbers = np.arange(blocks.start, blocks.stop, dtype=np.uint32)
-            table = np.array([coordinate(numbers, layout.launch.grid, axis) for axis in range(3)])
+            table = np.array(layout.block_position(numbers), np.uint32)
             self._coordinates = blocks, table
         for number, (kind, name, *_) in enumerate(self._plan.inputs):
             if kind == "block":

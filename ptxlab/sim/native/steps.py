@@ -24,7 +24,6 @@ from ptxlab.sim.lanes import BITS, as_bits, reinterpret
 from ptxlab.sim.native.traced import BOOL, Node, Untraceable, named, node_of, walk
 from ptxlab.sim.state.barriers import BARRIERS
 from ptxlab.sim.state.regions import WINDOWS
-from ptxlab.sim.values import updates
 
 U32, U64 = BITS[4], BITS[8]
 BY_THREAD = {"%laneid", "%warpid", *(f"%tid.{axis}" for axis in "xyzw")}
@@ -227,9 +226,8 @@ def _atomic(decoder: Decoder, registers: Any, step: Step) -> Step:
         raise Untraceable
     readers = decoder.sources()[: 1 + (name == "cas")]
     values = [given(each, type_.dtype) for each in ("old", "operand 0", "operand 1")[: 1 + len(readers)]]
-    update = atomic.UPDATES[name].step(*values)
-    if type_.name == "f32":
-        update = np.where(given("is global", BOOL), updates.FLUSHING_ADD.step(*values), update)
+    updates = (atomic.update_for(name, type_, space).step(*values) for space in ("global", "shared"))
+    update = np.where(given("is global", BOOL), *updates)
     step.kind, step.update = Kind.ATOMIC, node_of(update)
     step.operands = [node_of(as_bits(read(registers))) for read in readers]
     for write in decoder.destinations():
