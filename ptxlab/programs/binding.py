@@ -40,9 +40,12 @@ class Binding:
             name = "::" * (allocation.name in self._names) + allocation.name
             variables[symbol] = _pointer(name, number, allocation, 0, TYPES[array.type].dtype if array else _BYTE)
         arguments = [self._argument(param, value) for param, value in zip(kernel.info.params, values, strict=True)]
+        textures = device.textures if function.uses_textures else {}
+        sampled = {each.allocation: each.sampling.dtype for each in textures.values() if not each.allocation.freed}
+        others = [self._other(each, dtype) for each, dtype in sampled.items() if each not in self._numbers]
         rest = [each for each in device.memory.live if each not in self._numbers and each.kind != "text"]
         self.left_some_out = bool(rest) and not function.follows_pointers
-        others = [self._other(each) for each in rest] if function.follows_pointers else []
+        others += [self._other(each, _BYTE) for each in rest] if function.follows_pointers else []
         left = None if settings.timeout is None else max(0.01, device.started + settings.timeout - time.monotonic())
         self.launch = Launch(
             kernel.ptx,
@@ -57,6 +60,7 @@ class Binding:
             variables,
             shape.cooperative,
             cluster=shape.cluster,
+            textures={handle: (each.address, each.sampling) for handle, each in textures.items()},
             others=others,
             explain=lambda address: self._explain(address),  # snapshots would copy a method with its owner
             heap=device.heap if device.built.uses_a_heap else None,
@@ -103,10 +107,10 @@ class Binding:
         self._names.add(name)
         return _pointer(name, self._add(allocation), allocation, address - allocation.address, dtype)
 
-    def _other(self, allocation: Allocation) -> Pointer:
+    def _other(self, allocation: Allocation, dtype: np.dtype) -> Pointer:
         name = allocation.name if allocation.name not in self._names else f"{allocation.name}#{len(self._buffers)}"
         self._names.add(name)
-        return _pointer(name, self._add(allocation), allocation, 0, _BYTE)
+        return _pointer(name, self._add(allocation), allocation, 0, dtype)
 
     def _explain(self, address: int) -> str | None:
         if address not in self._explained:

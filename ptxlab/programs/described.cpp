@@ -10,7 +10,6 @@ struct Described {
     cudaLaunchAttribute launch_attribute;
     cudaResourceDesc resource;
     cudaTextureDesc texture;
-    cudaChannelFormatDesc channel;
     cudaError error;
     cudaDeviceAttr device_attribute;
     cudaFuncAttribute function_attribute;

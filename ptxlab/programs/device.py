@@ -14,7 +14,7 @@ import numpy as np
 from ptxlab.base.errors import Finding, Severity
 from ptxlab.programs.building import Executable
 from ptxlab.programs.kernels import Function, Module
-from ptxlab.programs.memory import HEAP_ADDRESS, Allocation, Memory
+from ptxlab.programs.memory import HEAP_ADDRESS, Allocation, Memory, Texture
 from ptxlab.programs.places import Places
 from ptxlab.programs.report import ProgramFinding, ProgramReport
 from ptxlab.programs.sources import Place, SourceFile
@@ -56,6 +56,7 @@ class Device:
         self.callback = (0, 0, 0)  # for the program to run as that call returns
         self.functions: dict[int, Function] = {}  # by the address of the host's stub
         self.symbols: dict[int, tuple[Module, str]] = {}  # by the address of the host's shadow
+        self.textures: dict[int, Texture] = {}  # by handle
         self.values: dict[Hashable, Any] = {}  # limits, flags and the like, which calls only set and get
         self.last_errors: dict[int, str] = {}  # by thread
         self.unchecked: dict[int, list[ProgramFinding]] = {}  # by thread: failed launches that it has not asked about

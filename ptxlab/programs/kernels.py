@@ -15,12 +15,13 @@ from ptxlab.ptx import flow
 from ptxlab.ptx.header import target_number
 from ptxlab.ptx.layout import initial_bytes, size_of
 from ptxlab.ptx.symbols import cpp_name
-from ptxlab.ptx.tree import Name, Symbol, Variable
+from ptxlab.ptx.tree import Name, Symbol, Variable, walk
 from ptxlab.ptx.types import TYPES
 from ptxlab.runtime.compiled import CompiledKernel
 from ptxlab.sim.code.program import function_addresses
 from ptxlab.toolchain.assembly import Cubin
 
+_TEXTURE_OPCODES = ("tex", "tld4", "txq", "suld", "sust", "sured", "suq")
 _REQUIRED_CLUSTER = ("RequiredClusterWidth", "RequiredClusterHeight", "RequiredClusterDepth")
 
 
@@ -102,6 +103,12 @@ class Function:
             linked = set(flow.names_in(declared[pending.pop()].initializer)) & declared.keys() - named
             named, pending = named | linked, pending | linked
         return [symbol for symbol in declared if symbol in named]
+
+    @functools.cached_property
+    def uses_textures(self) -> bool:
+        module, named = self.kernel.module, flow.reached_names(self.kernel.module, self.kernel.entry)
+        bodies = (each.body or [] for name, each in module.functions.items() if name in named or name == self.symbol)
+        return any(getattr(each, "opcode", "") in _TEXTURE_OPCODES for body in bodies for each in walk(body))
 
     @functools.cached_property
     def most_threads(self) -> int:

@@ -151,7 +151,7 @@ def _is_same(a: Launch, b: Launch) -> bool:
 
     return (
         a.info is b.info
-        and (a.shape, a.arguments, len(a.buffers)) == (b.shape, b.arguments, len(b.buffers))
+        and (a.shape, a.arguments, a.textures, len(a.buffers)) == (b.shape, b.arguments, b.textures, len(b.buffers))
         and all(
             (x.address, x.track_touches) == (y.address, y.track_touches)
             for x, y in zip(a.buffers, b.buffers, strict=True)
@@ -173,7 +173,7 @@ def _note(
             kind, message = binding.stray
             device.note(ProgramFinding(Finding(kind, "error", message, place.line), place.file, record.number))
             continue
-        message = finding.message
+        message = finding.message.partition("; pass `ptxlab.")[0]  # advice for a launch from Python
         if finding.kind == "timeout":  # the launch had only what was left of the program's time
             message = message.replace(f"{binding.launch.timeout:g} s", f"{device.settings.timeout:g} s")
         told = replace(finding, message=f"{message} (launch {record.number}, from {place})")

@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 
+from ptxlab.launch.plan import Sampling
 from ptxlab.programs.sources import Place
 from ptxlab.programs.wire import PAGE, SHARED_BYTES, STAGE_BYTES, Wire
 
@@ -62,6 +63,23 @@ class Allocation:
     def settle(self) -> None:
         if self.written is not None and self.written[-1] and self.written.all():
             self.written = None
+
+
+@dataclass(frozen=True)
+class Array:
+    """What `cudaMallocArray` makes. Here its rows lie one after another."""
+
+    allocation: Allocation
+    sampling: Sampling
+
+
+@dataclass(frozen=True)
+class Texture:
+    """A texture object or a surface object."""
+
+    allocation: Allocation
+    address: int
+    sampling: Sampling
 
 
 class Memory:

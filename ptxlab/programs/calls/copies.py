@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from ptxlab.programs.calls.table import Int, call, check_ordinal
 from ptxlab.programs.device import Device
-from ptxlab.programs.memory import Allocation
+from ptxlab.programs.memory import Allocation, Array
 from ptxlab.programs.streams import Stream, Touch, Work
 from ptxlab.programs.wire import BadAddress
 
@@ -201,14 +201,31 @@ def memcpy_3d(device: Device, parameters: int, stream: Stream) -> None:
     def field(name: str) -> int:
         return device.abi.number("copy", name, data)
 
+    # Where an array takes part, its positions and the width count texels.
+    arrays = [device.behind(handle, Array).sampling for handle in map(field, ("dstArray", "srcArray")) if handle]
+    texel = arrays[0].pitch // arrays[0].extents[0] if arrays else 1
+    box = field("extent.depth"), field("extent.height"), field("extent.width") * texel
+
     def rows(side: str) -> Rows:
+        x, y, z = (field(f"{side}Pos.{axis}") for axis in "xyz")
+        if handle := field(f"{side}Array"):
+            return array_rows(device, handle, (z, y, x * texel), box)
         pitch = field(f"{side}Ptr.pitch")
         slice_pitch = pitch * field(f"{side}Ptr.ysize")
-        x, y, z = (field(f"{side}Pos.{axis}") for axis in "xyz")
         return Rows(field(f"{side}Ptr.ptr") + x + y * pitch + z * slice_pitch, pitch, slice_pitch)
 
-    box = field("extent.depth"), field("extent.height"), field("extent.width")
     copy(device, rows("dst"), rows("src"), box, field("kind"), stream)
+
+
+def array_rows(device: Device, handle: int, start: Box, box: Box) -> Rows:
+    array = device.behind(handle, Array)
+    _, height, depth = (*array.sampling.extents, 1, 1)[:3]
+    pitch, (z, y, x) = array.sampling.pitch, start
+    if any(first + count > limit for first, count, limit in zip(start, box, (depth, height, pitch), strict=True)):
+        device.refuse(
+            "out-of-bounds", f"passes an edge of {array.allocation}, which has {height:,} rows of {pitch:,} bytes"
+        )
+    return Rows(array.allocation.address + (z * height + y) * pitch + x, pitch, pitch * height)
 
 
 def variable_at(device: Device, shadow: int) -> Allocation:

@@ -26,6 +26,8 @@ MEANINGS = {
     "IllegalAddress": "an illegal memory access was encountered",
     "LaunchOutOfResources": "too many resources requested for launch",
     "InvalidClusterSize": "a kernel launch error has occurred due to cluster misconfiguration",
+    "InvalidFilterSetting": "linear filtering not supported for non-float type",
+    "InvalidNormSetting": "read as normalized float not supported for data type",
     "Assert": "device-side assert triggered",
     "HostMemoryAlreadyRegistered": "part or all of the requested memory range is already mapped",
     "HostMemoryNotRegistered": "pointer does not correspond to a registered memory region",

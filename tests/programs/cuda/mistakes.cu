@@ -140,6 +140,20 @@ CASE(bad_handles) {
     cudaMalloc((void **)d_y, 4);  // error bad-pointer: in device memory
     EXPECT(cudaSetDevice(1) == cudaErrorInvalidDevice);  // warning bad-handle: only device 0
 }
+CASE(bad_textures) {
+    cudaArray_t array;
+    cudaTextureObject_t texture;
+    cudaTextureDesc how = {};
+    cudaChannelFormatDesc three = {8, 8, 8, 0}, ints = cudaCreateChannelDesc<int>();
+    cudaResourceDesc resource = {cudaResourceTypeLinear};
+    cudaMallocArray(&array, &three, 4, 4);  // error bad-texture: 1, 2 or 4 equal channels
+    cudaMallocArray(&array, &ints, 4, 4);  // warning leak: `array` (64 bytes
+    cudaMemcpy2DToArray(array, 4, 0, host, 16, 16, 1, UP);  // error out-of-bounds: 4 rows of 16 bytes
+    resource.res.linear = {d_x, ints, 260};
+    cudaCreateTextureObject(&texture, &resource, &how, nullptr);  // error out-of-bounds: 260 bytes from byte 0 of `d_x`
+    resource.res.linear.sizeInBytes = 256, how.filterMode = cudaFilterModeLinear;
+    cudaCreateTextureObject(&texture, &resource, &how, nullptr);  // error bad-texture: can filter only
+}
 CASE(a_call_that_is_not_simulated) {
     cudaStreamBeginCapture(first, cudaStreamCaptureModeGlobal);  // error unsupported: `cudaStreamBeginCapture` is not simulated
     abort();

@@ -295,6 +295,51 @@ CASE(tensor_maps) {
     OK(cudaFree(d));
 }
 
+__global__ void sample(float *out, cudaTextureObject_t line, cudaTextureObject_t rows, cudaTextureObject_t image) {
+    out[0] = tex1Dfetch<int>(line, 3), out[1] = tex1Dfetch<int>(line, 4), out[2] = tex2D<int>(rows, 9, 1);
+    out[3] = tex2D<float>(image, 0.5f, 0.5f), out[4] = tex2D<float>(image, 1.25f, 0.75f);
+}
+
+CASE(textures) {
+    int *numbers = allocated<int>(256);
+    float *out = allocated<float>(5), texels[2][2] = {{1, 2}, {4, 9}}, h[5];
+    count_up<<<1, 256>>>(numbers, 256, 10);
+    cudaArray_t array;
+    cudaChannelFormatDesc ints = cudaCreateChannelDesc<int>(), floats = cudaCreateChannelDesc<float>();
+    OK(cudaMallocArray(&array, &floats, 2, 2));
+    OK(cudaMemcpy2DToArray(array, 0, 0, texels, 8, 8, 2, UP));
+    cudaResourceDesc resources[3] = {{cudaResourceTypeLinear}, {cudaResourceTypePitch2D}, {cudaResourceTypeArray}};
+    resources[0].res.linear = {numbers, ints, 16}, resources[1].res.pitch2D = {numbers, ints, 3, 2, 512};
+    resources[2].res.array.array = array;
+    cudaTextureDesc how[3] = {};
+    how[2].filterMode = cudaFilterModeLinear, how[2].normalizedCoords = 1;  // and it wraps
+    cudaTextureObject_t t[3];
+    for (int i = 0; i < 3; i++) OK(cudaCreateTextureObject(&t[i], &resources[i], &how[i], nullptr));
+    sample<<<1, 1>>>(out, t[0], t[1], t[2]);
+    OK(cudaMemcpy(h, out, sizeof h, DOWN));
+    EXPECT(h[0] == 13 && h[1] == 0 && h[2] == 140 && h[3] == 4 && h[4] == 4);
+    for (auto each : t) OK(cudaDestroyTextureObject(each));
+    OK(cudaFreeArray(array)); OK(cudaFree(numbers)); OK(cudaFree(out));
+}
+
+__global__ void paint(cudaSurfaceObject_t s) { surf3Dwrite<short>(-surf3Dread<short>(s, 2, 1, 0), s, 0, 1, 1); }
+
+CASE(surfaces) {
+    short in[8] = {1, 2, 3, 4, 5, 6, 7, 8}, out[2];
+    cudaChannelFormatDesc format = cudaCreateChannelDesc<short>();
+    cudaResourceDesc resource = {cudaResourceTypeArray};
+    OK(cudaMalloc3DArray(&resource.res.array.array, &format, {2, 2, 2}, cudaArraySurfaceLoadStore));
+    cudaMemcpy3DParms up = {}, down = {};
+    up.srcPtr = {in, 4, 2, 2}, up.dstArray = down.srcArray = resource.res.array.array, up.extent = {2, 2, 2}, up.kind = UP;
+    down.srcPos = {0, 1, 1}, down.dstPtr = {out, 4, 2, 1}, down.extent = {2, 1, 1}, down.kind = DOWN;
+    cudaSurfaceObject_t surface;
+    OK(cudaMemcpy3D(&up)); OK(cudaCreateSurfaceObject(&surface, &resource));
+    paint<<<1, 1>>>(surface);
+    OK(cudaMemcpy3D(&down));
+    EXPECT(out[0] == -4 && out[1] == 8);
+    OK(cudaDestroySurfaceObject(surface)); OK(cudaFreeArray(up.dstArray));
+}
+
 struct Shape { __device__ virtual int area() = 0; __device__ virtual ~Shape() {} };
 struct Square : Shape { int side; __device__ Square(int side) : side(side) {} __device__ int area() { return side * side; } };
 __device__ int negated(int x) { return -x; }
