@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import pairwise
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -30,6 +31,7 @@ Marks = np.ndarray | None  # one for each of some lanes; None if all are defined
 
 _HANDLED_BY_EVENTS = (Action.CALL, Action.STORE, Action.COPY)
 _UNSET_CARRY = "reads the carry flag, which no `.cc` instruction of this function has set"
+_unset_at_entry: WeakKeyDictionary[Routine, set[str]] = WeakKeyDictionary()  # a program launches a kernel many times
 
 
 class _MarkedMemory:
@@ -87,7 +89,6 @@ class UndefinedCheck(Observer):
         self._divisions = {op for op in layout.program.ops() if _divides_integers(op)}
         self._field_updates = set(_bit_field_masks(list(layout.program.ops())))
         self._pools = any(op.effects.action is Action.COLLECTIVE for op in layout.program.ops())
-        self._unset_at_entry: dict[Routine, set[str]] = {}
 
     def start_batch(self) -> None:
         self._registers: dict[tuple[int, int], dict[str, np.ndarray]] = {}  # only those with a mark in some lane
@@ -96,10 +97,9 @@ class UndefinedCheck(Observer):
 
     def enter(self, frame: Frame, lanes: np.ndarray) -> None:
         routine = frame.routine
-        if routine not in self._unset_at_entry:
-            self._unset_at_entry[routine] = read_before_written(routine.body)
-            self._unset_at_entry[routine] |= {CARRY} & routine.body.registers.keys()
-        for name in self._unset_at_entry[routine]:
+        if routine not in _unset_at_entry:
+            _unset_at_entry[routine] = read_before_written(routine.body) | {CARRY} & routine.body.registers.keys()
+        for name in _unset_at_entry[routine]:
             self._set(frame, name, lanes, np.full(1, UNSET, MARK))
         for region in self.batch.memory.locals.get(frame.storage, {}).values():
             if region in self._memory:
