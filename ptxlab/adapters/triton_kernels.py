@@ -231,9 +231,12 @@ def _compile(function: Any, signature: Any, constants: Any, attributes: Any, tar
     import triton
     from triton.compiler import ASTSource, CompilationError
 
+    source_class = ASTSource
+    if function.is_gluon():
+        from triton.experimental.gluon._runtime import GluonASTSource as source_class
     try:
         with _aimed_at(target):
-            return triton.compile(ASTSource(function, signature, constants, attributes), target, vars(options))
+            return triton.compile(source_class(function, signature, constants, attributes), target, vars(options))
     except CompilationError as error:
         source, line = source_of(function.fn), getattr(error.node, "lineno", None)
         line = line and line + function.def_file_line_number - 1

@@ -50,11 +50,12 @@ def call_of(opcode, modifiers, signature):
         if (
             slot.role == "label"
             or not slot.count
+            or slot.coordinates
             or (slot.type and slot.role != "address" and (slot.type.bits == 8 and not slot.wider))
         ):
             return None
         if slot.role == "write":
-            results += slot.count + bool(slot.second)
+            results += (slot.count + bool(slot.second)) * (opcode != "mbarrier" or "shared::cluster" not in modifiers)
             continue
         name = f"a{len(arguments)}"
         if slot.role == "address":
@@ -175,7 +176,7 @@ def test_parameters_may_have_the_names_that_calls_and_templates_use():
 
 
 def test_an_unknown_instruction_passes_through_with_a_warning():
-    ptx, info = build(kernel_source("pass\nasm('wgmma.fence.sync.aligned;')", ""), "sm_90a")
+    ptx, info = build(kernel_source("pass\nasm('txq.num_mipmap_levels.b32 $0, [$1];', t, out=u32)", "t: u64"), "sm_90a")
     assert [warning.line for warning in info.warnings] == [3]
     assert_assembles(ptx, "sm_90a")
 

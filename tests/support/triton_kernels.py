@@ -9,6 +9,7 @@ import triton
 import triton.language as tl
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
+from triton.experimental.gluon._runtime import GluonASTSource
 
 import ptxlab
 
@@ -136,8 +137,9 @@ def prepare(kernel, chip, grid, *values, options=None, **constants):
     """The PTX, and the arguments and options of its launch, by Triton's calling convention."""
     signature = dict(zip(kernel.arg_names, [*map(_type, values), *["constexpr"] * len(constants)], strict=True))
     attrs = {(n,): [["tt.divisibility", 16]] for n, each in enumerate(values) if not isinstance(each, Tiled)}
+    source = GluonASTSource if kernel.is_gluon() else ASTSource
     with warnings.catch_warnings(action="ignore"):
-        built = triton.compile(ASTSource(kernel, signature, constants, attrs), GPUTarget("cuda", chip, 32), options)
+        built = triton.compile(source(kernel, signature, constants, attrs), GPUTarget("cuda", chip, 32), options)
     facts, arguments = built.metadata, []
     maps = iter(facts.tensordesc_meta or ())
     for value in values:

@@ -222,6 +222,8 @@ class InstructionCall(Intrinsic):
     def _results(
         self, ctx: Lowering, signature: Signature, sources: list[_Argument], want: Want
     ) -> tuple[list[Reg], tuple[Operand, ...]]:
+        if self.opcode == "mbarrier" and "shared::cluster" in self.modifiers and signature.slots[0].role == "write":
+            return [], ("_",)  # another block's mbarrier gives no token
         results: list[Reg] = []
         written: list[Operand] = []
         for slot in (slot for slot in signature.slots if slot.role == "write"):
