@@ -230,10 +230,9 @@ def _kernel(ptx: str, function: Any, words: list[tuple[str, Any]]) -> CompiledKe
 def _compile(function: Any, signature: Any, constants: Any, attributes: Any, target: Any, options: Any) -> Any:
     import triton
     from triton.compiler import ASTSource, CompilationError
+    from triton.experimental.gluon._runtime import GluonASTSource
 
-    source_class = ASTSource
-    if function.is_gluon():
-        from triton.experimental.gluon._runtime import GluonASTSource as source_class
+    source_class = GluonASTSource if function.is_gluon() else ASTSource
     try:
         with _aimed_at(target):
             return triton.compile(source_class(function, signature, constants, attributes), target, vars(options))
