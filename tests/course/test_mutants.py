@@ -48,3 +48,7 @@ def test_a_loop_of_stores_is_no_atomic_maximum():
 
 def test_every_exercise_states_its_signature():
     assert all("signature=" in check.source for name in lessons.NAMES for check in lessons.checks(lessons.lesson(name)))
+
+
+def test_no_two_exercises_share_a_name():
+    assert len(exercises()) == sum(len(lessons.starters(lessons.lesson(name))) for name in lessons.NAMES)

@@ -47,6 +47,26 @@ def test_the_reduction_needs_both_barriers(barrier):
     assert "race" in {finding.kind for finding in edited(7, "tree", barrier, "").findings}
 
 
+@pytest.mark.parametrize(
+    ("lesson", "cell", "old", "new", "words"),
+    [
+        (15, "ranks", "--cluster 2", "--cluster 3", "[30 31 32 30 31 32]"),
+        (15, "ranks", "--cluster 2", "--cluster 4", "no whole number of clusters"),
+        (15, "swap", " sync()", " cluster_sync()", "that block"),
+        (15, "post", "[0], 32)", "[0], 33)", "1 of its 33 arrivals is missing"),
+        (15, "post", "[0], 32)", "[0], 1)", "error"),
+        (16, "fetch", "s32 = 1", "s32 = 6", "[  0.0   0.0   0.0   0.0   0.0   0.0   0.0   0.0]]"),
+        (16, "stream", "full[s], lap & 1", "full[s], 0", "(deadlock)"),
+        (16, "stream", "if lap > 0:", "if False:", "(race)"),
+        (17, "matmul", "wgmma_wait(1)", "wgmma_wait(2)", "may still be reading"),
+        (17, "matmul", "const = 3", "const = 1", "(deadlock)"),
+        (17, "blackwell", "    if tid.x < 32:\n        tmem_free(acc, 32)", "", "(leak)"),
+    ],
+)
+def test_the_edit_shows_what_the_lesson_says(lesson, cell, old, new, words):
+    assert words in edited(lesson, cell, old, new).text()
+
+
 def test_a_vector_load_may_start_at_every_fourth_float():
     assert [start for start in range(9) if not edited(3, "quad", "s32 = 1", f"s32 = {start}").failed] == [0, 4, 8]
 
