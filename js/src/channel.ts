@@ -1,4 +1,5 @@
 import type { Command, Moment, RowKind } from "./debug/protocol";
+import type { Layout, LayoutEntry } from "./layout/protocol";
 import type { Profile, Request } from "./profile/protocol";
 import type { Code, Fact, Listed, Page, Program, Progress, Radix, Result } from "./protocol";
 
@@ -39,6 +40,8 @@ export interface Requests {
   debug: [{ command: Command; rows: RowKind; array: string }, Moment];
   profile: [object, Profile];
   profileRequest: [{ ptxLine: number; space: string }, Request];
+  layouts: [object, LayoutEntry[]];
+  layout: [{ index: number; part: number }, Layout];
   cuda: [object, Listed];
   sass: [{ arch: string }, Listed];
   resources: [{ arch: string }, Fact[]];

@@ -10,6 +10,7 @@ import { watchInputs } from "./stale";
 import { statusLine } from "./status";
 import { cudaTab } from "./tabs/cuda";
 import { DebugTab } from "./tabs/debug";
+import { LayoutTab } from "./tabs/layout";
 import { ProfileTab } from "./tabs/profile";
 import { PtxTab } from "./tabs/ptx";
 import { sassTab } from "./tabs/sass";
@@ -47,6 +48,12 @@ function kernelParts(channel: Channel): { tabs: Tabs; results: HTMLElement } {
   const cuda = channel.get("code").exportsCuda ? [cudaTab(channel)] : [];
   const debug = new DebugTab(channel);
   const tabs = new Tabs([ptx, debug, new ProfileTab(channel), sassTab(channel, resources), ...cuda]);
+  let layouts: LayoutTab | null = null;
+  channel.watch("code", ({ hasLayouts }) => {
+    if (!hasLayouts || layouts) return;
+    layouts = new LayoutTab(channel);
+    tabs.add(layouts);
+  });
   if (channel.get("view").tab === "debug") tabs.open(debug);
   const results = resultsPane(channel, {
     message: ({ ptxLine }) => {

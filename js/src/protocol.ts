@@ -49,6 +49,8 @@ export interface Code {
   archs: string[];
   arch: string;
   exportsCuda: boolean;
+  /** It has fragments or tiles to draw. */
+  hasLayouts: boolean;
 }
 
 export type Tone = "good" | "bad" | "warn" | "plain";

@@ -21,6 +21,7 @@ from ptxlab.launch.inputs import DEFAULT_EXTENT, MAX_AXES, Fill, Recipe, refit
 from ptxlab.launch.scope import Bindings, CycleError, Shape, extent_names, fits
 from ptxlab.launch.shape import element_shape
 from ptxlab.launch.structs import Packed
+from ptxlab.launch.tensor_maps import MAP_BYTES
 from ptxlab.ptx.tree import Function
 from ptxlab.ptx.types import TYPES
 
@@ -258,6 +259,13 @@ class Choices(Bindings):
         return tuple(n if extent is None else extent for n, extent in zip(free, self.extents(param), strict=True))
 
     def _ask(self, param: Param) -> ArgumentError:
+        if (param.kind, param.size) == ("bytes", MAP_BYTES) and (
+            param.layout is None or param.layout.names == ("opaque",)
+        ):
+            return ArgumentError(
+                f"no value is made up for `{param.name}`; if it is a `CUtensorMap`, give it with --args, "
+                f'as in --args "{param.name}=ptxlab.tensor_map(np.zeros((64, 64), np.float32), (8, 32))"'
+            )
         if param.layout is not None:
             names = ", ".join(param.layout.names or ())
             return ArgumentError(

@@ -7,6 +7,7 @@ import contextlib
 import functools
 import math
 import re
+import sys
 from collections.abc import Mapping
 from types import CodeType
 from typing import Any
@@ -25,6 +26,7 @@ def cdiv(a: Any, b: Any) -> Any:
 
 
 _ALWAYS: dict[str, object] = {**TYPES, "np": np, "cdiv": cdiv, "inf": math.inf, "nan": math.nan}
+_ALWAYS["ptxlab"] = sys.modules["ptxlab"]  # for `ptxlab.tensor_map`; it is still being imported
 # Python's keywords that C and PTX allow as names of parameters, `in` above all.
 _KEYWORDS = ("as", "def", "del", "from", "global", "in", "is", "lambda", "pass", "with", "yield")
 _MARK = "_keyword_"

@@ -45,6 +45,12 @@ class Packed:
         self.arrays[offset] = pointer, as_array(pointer, value.array)
         self.maps.append(offset)
 
+    @property
+    def wrapped(self) -> Any:
+        """The array, if this is just one tensor map or texture."""
+        is_one = (self.maps and len(self.data) == MAP_BYTES) or (self.textures and len(self.data) == HANDLE_BYTES)
+        return self.arrays[0][1] if is_one else None
+
     def __str__(self) -> str:
         if self.textures and len(self.data) == HANDLE_BYTES:
             return str(self.textures[0])

@@ -1,4 +1,4 @@
-"""The debugger's and the profile's tabs: in a kernel's card, or in a card of their own."""
+"""The tabs that run the launch again: in a kernel's card, or in a card of their own."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from ptxlab.analysis.profile import Counts, profile_steps
 from ptxlab.base.errors import Error, Finding, LaunchError, shown_finding, with_editor_lines
 from ptxlab.launch.plan import Launch, Steps
 from ptxlab.notebook.debugging import Debugging
+from ptxlab.notebook.layouts import Layouts
 from ptxlab.notebook.profiling import describe_profile, describe_request
 from ptxlab.notebook.result import Json
 from ptxlab.trials.report import Report
@@ -33,12 +34,15 @@ class Analyses:
         channel.serve("debugPage", self._debugging.pages.page)
         channel.serve_in_slices("profile", self._describe_profile)
         channel.serve("profileRequest", self._describe_request)
+        self._layouts: Layouts | None = None
+        channel.serve_in_slices("layouts", self._list_layouts)
+        channel.serve("layout", self._describe_layout)
 
     def forget(self) -> None:
         """The card shows another run."""
         self._channel.cancel_slices()
         self._debugging.forget()
-        self._profile = None
+        self._profile = self._layouts = None
 
     close = forget
 
@@ -74,6 +78,17 @@ class Analyses:
                 raise Error(f"A profile needs a launch that ends, and this one stops: {cause}")
             self._profile = yield from profile_steps(launch, schedule)
         return describe_profile(self._profile)
+
+    def _list_layouts(self) -> Steps[list[Json]]:
+        layouts = Layouts()
+        yield from layouts.find(*self._run()[1:])
+        self._layouts = layouts
+        return layouts.listed
+
+    def _describe_layout(self, index: int, part: int) -> Json:
+        if self._layouts is None:
+            raise Error("The run has changed.")
+        return self._layouts.picture(index, part)
 
     def _describe_request(self, ptxLine: int, space: str) -> Json:
         if self._profile is None or (ptxLine, space) not in self._profile.samples:

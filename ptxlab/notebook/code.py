@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pygments.lexer import Lexer
 
 from ptxlab import builder, toolchain
+from ptxlab.analysis.layouts import has_layout
 from ptxlab.base.errors import editor_line
 from ptxlab.base.info import KernelInfo
 from ptxlab.launch.plan import Launch
@@ -51,6 +52,7 @@ def describe_code(kernel: CompiledKernel | Launch) -> Json:
         "peak": live.peak,
         "archs": archs,
         "arch": archs[0],
+        "hasLayouts": _has_layouts(kernel),
         "exportsCuda": not kernel.info.is_from_compiler,
     }
 
@@ -87,6 +89,14 @@ def _ptx_lexer() -> Lexer:
 
 def _entry(kernel: CompiledKernel | Launch) -> Function:
     return kernel.module.functions[kernel.info.entry]
+
+
+def _has_layouts(kernel: CompiledKernel | Launch) -> bool:
+    """The module's other kernels do not count."""
+    callable_ = (each for each in kernel.module.functions.values() if each is _entry(kernel) or not each.is_entry)
+    statements = (statement for function in callable_ for statement in walk(function.body or []))
+    is_swizzled = any(array.swizzle for array in kernel.info.arrays.values())
+    return is_swizzled or any(isinstance(each, Instruction) and has_layout(each) for each in statements)
 
 
 def _rows(lines: list[list[str]], instructions: dict[int, Instruction], info: KernelInfo) -> list[Json]:

@@ -11,16 +11,19 @@ from ptxlab.analysis.debugger.breakpoints import Breakpoint, run_to
 from ptxlab.analysis.debugger.conditions import Condition
 from ptxlab.analysis.debugger.session import Session
 from ptxlab.analysis.debugger.why import Why
+from ptxlab.analysis.pipeline import Pipeline, has_pipeline
 from ptxlab.base.errors import Finding
 from ptxlab.launch.plan import Steps
 from ptxlab.notebook import moments
 from ptxlab.notebook.arrays import ArrayPages
+from ptxlab.notebook.pipeline import Chart, state_of
 from ptxlab.notebook.result import Json
 from ptxlab.ptx.constants import WARP_SIZE
 from ptxlab.ptx.types import type_name
 from ptxlab.trials.report import Output
 
-_WALKS = ("step", "line", "seek", "run")  # after a jump, nearly everything would be marked as changed
+_WALKS = ("step", "line", "seek", "run", "event")  # after a jump, nearly everything would be marked as changed
+_MOST_NOTES = 8
 
 
 class Debugging:
@@ -31,6 +34,8 @@ class Debugging:
         self._session: Session | None = None
         self._findings: list[Finding] = []
         self._why: Why | None = None
+        self._pipeline: Pipeline | None = None
+        self._chart: Chart | None = None
         self._left_at: tuple[int, int, int] | None = None  # block, warp and step, to go back to after a new run
         self.pages = ArrayPages()
         # What the page showed before the last move, and what it shows now, to mark the difference.
@@ -41,7 +46,7 @@ class Debugging:
         """The launch has changed."""
         if self._session is not None:
             self._left_at = self._session.block, self._session.warp, self._session.step
-        self._session = self._why = None
+        self._session = self._why = self._pipeline = self._chart = None
         self._before, self._shown = {}, {}
         self.pages.describe({})
 
@@ -51,9 +56,13 @@ class Debugging:
         was = session.trace, session.time
         extra = yield from self._obey(session, **command)
         if (session.trace, session.time) != was:
-            self._before, self._shown = self._shown if command["kind"] in _WALKS else {}, {}
+            is_walk = command["kind"] in _WALKS and session.trace is was[0]
+            self._before, self._shown = self._shown if is_walk else {}, {}
         if "lane" in extra and (touched := moments.touched_element(session, extra["lane"])):
-            array, extra["element"] = touched
+            name, extra["element"], block = touched
+            array = _named_in(session, name, block)
+        chart = yield from self._chart_of(session)
+        extra["pipeline"] = chart and chart.describe(session.time)
         self._shown[rows] = {}
         listed = moments.variable_rows(session) if rows == "variables" else moments.register_rows(session)
         place = moments.describe_place(session)
@@ -68,6 +77,38 @@ class Debugging:
         self._session = session
         return session
 
+    def _chart_of(self, session: Session) -> Steps[Chart | None]:
+        """Of the followed warp's block."""
+        layout = session.replay.layout
+        if (self._chart is None or self._chart.block != session.block) and has_pipeline(layout.program):
+            if self._pipeline is None or self._pipeline.cluster != session.block // layout.cluster_size:
+                pipeline = Pipeline(session.block // layout.cluster_size)
+                yield from session.replay.watch(pipeline, *session.replay.span(session.block))
+                pipeline.close()
+                self._pipeline = pipeline
+            self._chart = Chart(self._pipeline, session)
+        return self._chart
+
+    def _go_to_event(
+        self, session: Session, column: int | None = None, by: int = 0, thread: int | None = None
+    ) -> Steps[Json]:
+        """To just before it, in the warp of `thread` or else in one that takes part."""
+        chart = yield from self._chart_of(session)
+        if chart is None or not chart.times:
+            return {}
+        if column is None:
+            column = chart.column_at(session.time + 1) if by > 0 else chart.column_at(session.time) - 1
+        if column >= len(chart.times):
+            session.move_to_time(session.replay.span(session.block)[1])
+            return {}
+        column = max(0, column)
+        block, within = divmod(chart.thread_at(column) if thread is None else thread, session.replay.layout.block_width)
+        if by and block != session.block:  # stepping stays in one chart
+            block, within = session.block, session.warp * WARP_SIZE
+        yield from _select(session, block, within // WARP_SIZE)
+        session.move_to_time(chart.times[column] - 1)
+        return {"lane": within % WARP_SIZE}
+
     def _obey(self, session: Session, kind: str, **given: Any) -> Steps[Json]:
         match kind:
             case "step":
@@ -80,12 +121,15 @@ class Debugging:
                 yield from _select(session, given["block"], given["warp"])
             case "run":
                 return (yield from _run(session, given["by"], given["breakpoints"]))
+            case "event":
+                return (yield from self._go_to_event(session, **given))
             case "finding" if given["index"] < len(self._findings):
                 finding = self._findings[given["index"]]
                 return {"lane": (yield from session.visit_finding(finding)), "note": finding.message}
             case "why":
                 time = session.replay.end if given["atEnd"] else session.time
-                self._why = yield from session.why(given["array"], (given["index"],), time)
+                name, block = _choices(session).get(given["array"], (given["array"], None))
+                self._why = yield from session.why(name, (given["index"],), time, block)
                 return {"why": moments.describe_why(self._why), **(yield from self._visit(session, 0))}
             case "whyHeld":
                 self._why = yield from session.why_held(given["name"], given["lane"])
@@ -106,20 +150,49 @@ class Debugging:
         return {**row, "changed": [old != new for old, new in zip(before, values, strict=True)]}
 
     def _memory(self, session: Session, name: str) -> Json:
-        arrays = {name: array for name, array in session.arrays.by_name.items() if array.view.end > array.view.offset}
+        sources = _choices(session)
+        arrays = {name: session.arrays[source] for name, (source, _) in sources.items()}
         choices = [{"name": name, "space": array.space} for name, array in arrays.items()]
         if name not in arrays:
             name = next((name for name, array in arrays.items() if array.space == "shared"), next(iter(arrays), ""))
         if not name:
             return {"arrays": [], "memory": None}
-        after = np.atleast_1d(session.memory(name)).copy()
+        after = np.atleast_1d(session.memory(sources[name][0], block=sources[name][1])).copy()
         if after.itemsize > 8 or after.dtype.names:  # the table has no column for these
             after = after.view(np.uint8)
         self._shown[f"array {name}"] = after
         before = self._before.get(f"array {name}", after)
         changed = before.view(f"u{after.itemsize}") != after.view(f"u{after.itemsize}")
         (memory,) = self.pages.describe({name: Output(name, type_name(after.dtype), before, after, changed)})
-        return {"arrays": choices, "memory": memory}
+        return {"arrays": choices, "memory": memory, "memoryNotes": self._notes(session, *sources[name])}
+
+    def _notes(self, session: Session, name: str, block: int) -> list[str]:
+        """What the numbers alone would not say."""
+        array = session.arrays[name]
+        if array.view.swizzle:
+            return ["As the source indexes it; the Layout tab shows its swizzle."]
+        rows = self._chart.barriers if self._chart and block == self._chart.block else {}
+        return [
+            f"`{row.name}` is an mbarrier, {state_of(row, session.time)}"
+            for place, row in rows.items()
+            if array.is_in(place.region)
+        ][:_MOST_NOTES]
+
+
+def _choices(session: Session) -> dict[str, tuple[str, int]]:
+    """Each array and its block, by the name that the memory pane lists. In a cluster, all blocks' shared ones."""
+    arrays = {name: array for name, array in session.arrays.by_name.items() if array.view.end > array.view.offset}
+    size = session.replay.layout.cluster_size
+    first = session.block - session.block % size
+    pairs = [(name, session.block) for name in arrays]
+    pairs += [
+        (name, block) for block in range(first, first + size) for name in arrays if arrays[name].space == "shared"
+    ]
+    return {_named_in(session, *pair): pair for pair in pairs}
+
+
+def _named_in(session: Session, name: str, block: int) -> str:
+    return name if block == session.block else f"{name} in {session.replay.layout.block_name(block)}"
 
 
 def _select(session: Session, block: int, warp: int) -> Steps[None]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -30,6 +31,7 @@ from ptxlab.trials.trial import Trial
 
 _SEEDS = range(1, 21)
 _SHORT_TEXT = 7
+_CLUSTERS = re.compile(r"%n?cluster|barrier\.cluster|\bmapa\.|multicast::cluster")
 
 
 class Inputs:
@@ -136,6 +138,8 @@ class Inputs:
         texts = {"grid": options.grid, "block": options.block}
         if options.shared is not None or ".extern .shared" in self._trial.kernel.ptx:
             texts["shared"] = options.shared
+        if options.cluster is not None or _CLUSTERS.search(self._trial.kernel.ptx):
+            texts["cluster"] = options.cluster
         width = "ptx-wide" if any(len(text or "") > _SHORT_TEXT for text in texts.values()) else ""
         text_box = functools.partial(
             self._kit.make, ipywidgets.Text, width, placeholder="auto", continuous_update=False

@@ -93,10 +93,10 @@ def _row(name: str, variable: str, values: np.ma.MaskedArray) -> Json:
     return {"name": name, "variable": variable, "type": type_name(data.dtype), "values": shown}
 
 
-def touched_element(session: Session, lane: int) -> tuple[str, int] | None:
-    """The array and the flat index that a lane is about to load or store."""
+def touched_element(session: Session, lane: int) -> tuple[str, int, int] | None:
+    """The array, the flat index and the block in which a lane is about to load or store."""
     lanes, element = session.lanes, session.launch.info.accesses.get(session.ptx_line or 0)
-    if element is None or element.array not in session.arrays.by_name:
+    if element is None or element.array not in session.arrays.by_name or (lanes.site and lanes.site.op.effects.remote):
         return session.next_access(lane)
     array = session.arrays[element.array]
     indices = [
@@ -111,7 +111,7 @@ def touched_element(session: Session, lane: int) -> tuple[str, int] | None:
             [max(0, min(int(each), size - 1)) for each, size in zip(indices, shape, strict=True)], shape
         )
     )
-    return element.array, flat + lane * math.prod(shape) * (array.space == "local")
+    return element.array, flat + lane * math.prod(shape) * (array.space == "local"), session.block
 
 
 def describe_why(why: Why) -> Json:

@@ -25,6 +25,7 @@ from ptxlab.launch.inputs import Fill, Recipe
 from ptxlab.launch.plan import Steps
 from ptxlab.launch.result import Run
 from ptxlab.launch.scope import extent_names
+from ptxlab.launch.structs import Packed
 from ptxlab.ptx.types import TYPES, type_name
 from ptxlab.runtime import backends
 from ptxlab.runtime.compiled import CompiledKernel
@@ -181,12 +182,14 @@ def to_host(value: Any) -> Any:
 
 
 def _evaluate(text: str, flag: str, choices: Choices) -> Any:
-    """Arrays are copied, since an expression such as `x.sort()` would change them."""
+    """Arrays are copied, since `x.sort()` would change them. A tensor map or a texture stands for its array."""
     try:
-        arrays = [name for name in free_names(text) if name in choices and isinstance(choices[name], np.ndarray)]
+        values = {name: choices[name] for name in free_names(text) if name in choices}
     except ArgumentError:
-        arrays = []  # `evaluate` says what is wrong, under the flag's name
-    return evaluate(text, flag, {name: choices[name].copy() for name in arrays}, choices, choices.names)
+        values = {}  # `evaluate` says what is wrong, under the flag's name
+    values |= {name: each.wrapped for name, each in values.items() if isinstance(each, Packed)}
+    arrays = {name: each.copy() for name, each in values.items() if isinstance(each, np.ndarray)}
+    return evaluate(text, flag, arrays, choices, choices.names)
 
 
 def _outputs(arguments: Arguments, result: backends.Result) -> dict[str, Output]:

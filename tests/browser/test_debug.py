@@ -1,10 +1,11 @@
-"""The debugger's and the profile's tabs in real JupyterLab."""
+"""The Debug, Profile and Layout tabs in real JupyterLab."""
 
 import re
 
 import pytest
 from playwright.sync_api import expect
 
+from tests.support import lessons
 from tests.support.example_cells import example_cell
 
 pytestmark = pytest.mark.browser
@@ -158,3 +159,54 @@ def test_a_cuda_finding_opens_its_own_array(notebook):
     card = notebook.card(f"%%ptxkernel --cuda --allow-errors\n{source}")
     card.get_by_role("button", name="Debug this finding").click()
     expect(card.locator(".ptx-memory .ptx-detail")).to_contain_text("x[63] = ")
+
+
+def lesson_cell(number, cell_id):
+    return "%%ptxkernel{}\n{}".format(*lessons.cell_of(number, cell_id))
+
+
+def test_a_first_card_has_none_of_this(notebook):
+    card = notebook.card(example_cell("saxpy"))
+    card.get_by_role("tab", name="Debug").click()
+    expect(card.locator(".ptx-place")).to_contain_text("at line")
+    expect(card.get_by_role("tab")).to_have_text(["PTX", "Debug", "Profile", "SASS", "CUDA"])
+    expect(card.locator(".ptx-pipeline")).to_be_hidden()
+
+
+def test_a_fragment_and_a_tile_by_pointer_and_by_keyboard(notebook):
+    card = notebook.card(lesson_cell(17, "product"))
+    card.get_by_role("tab", name="Layout").click()
+    layout = card.locator(".ptx-layout")
+    told, lit = layout.locator(".ptx-help"), layout.locator(".ptx-related")
+    layout.locator(".ptx-grid").nth(1).locator(".ptx-square").nth(9 * 16 + 5).hover()
+    expect(told).to_have_text("D[25, 5] is in thread 38, in %f4 (register 4 of 8).")
+    expect(lit).to_have_text(["38"] * 8)
+
+    layout.get_by_role("button", name="A in shared memory").click()
+    expect(layout).to_contain_text("under a swizzle of 32 bytes")
+    for key in ["ArrowDown"] * 5 + ["ArrowRight"]:
+        layout.locator(".ptx-grids").press(key)
+    expect(told).to_contain_text("Row 4, elements 8\u201315: bytes 128\u2013143 of a, in banks 0\u20133.")
+    in_memory = layout.locator(".ptx-grid").nth(1).locator(".ptx-related")
+    assert len({each.bounding_box()["x"] for each in in_memory.all()}) == 8
+
+
+def test_the_pipeline_leads_to_a_moment_and_follows_an_input_at_any_width(notebook):
+    card, page = notebook.card(lesson_cell(17, "matmul")), notebook.page
+    chart = card.locator(".ptx-pipeline")
+    stage = chart.locator('[data-name="a[0], b[0]"]')
+    stage.locator('[data-kind="product"]').first.click()
+    expect(card.locator('[data-pane="debug-ptx"] [data-marks~="current"]')).to_contain_text("wgmma.mma_async")
+    expect(chart.locator('[data-name="warp 4"] .ptx-pipeline-state')).to_have_text("waits for empty[0]")
+    now, bar = (stage.locator(each).first.bounding_box() for each in (".ptx-events-now", '[data-kind="product"]'))
+    assert 0 < bar["x"] - now["x"] < 12
+    card.get_by_role("button", name="next event").press("e")
+    expect(stage.locator(".ptx-pipeline-state")).to_have_text("a product may be reading it")
+
+    size = page.viewport_size
+    page.set_viewport_size({**size, "width": 600})
+    card.locator(".widget-slider", has_text="STAGES").first.locator(".noUi-handle").press("ArrowLeft")
+    expect(chart.locator('[data-group="stages"]')).to_have_count(2)
+    assert chart.evaluate("chart => chart.scrollWidth <= chart.clientWidth")
+    assert stage.locator(".ptx-events").bounding_box()["width"] > 300
+    page.set_viewport_size(size)

@@ -23,6 +23,14 @@ def solutions(name):
     return nbformat.read(FOLDER / "solutions" / f"{name}.ipynb", 4)
 
 
+def cell_of(number, cell_id):
+    """Its flags and its source. Of an exercise, the solution."""
+    (name,) = (each for each in NAMES if int(each[:2]) == number)
+    source = next(each.source for each in (*solutions(name).cells, *lesson(name).cells) if each.id == cell_id)
+    flags, _, body = source.removeprefix("%%ptxkernel").partition("\n")
+    return flags, body
+
+
 def starters(notebook):
     return [cell for cell in notebook.cells if cell.metadata.get("nbgrader", {}).get("solution")]
 

@@ -1,6 +1,7 @@
 """Takes the manual's pictures in JupyterLab: `python -m tests.support.screenshot`."""
 
 from tests.support.example_cells import example_cell
+from tests.support.hopper import MATMUL
 from tests.support.jupyter import ROOT, chromium, jupyter
 
 REVERSE = """\
@@ -40,6 +41,17 @@ def main():
         card.locator(".ptx-request").wait_for()
         notebook.page.mouse.move(0, 0)
         photograph(notebook, card, "profile")
+
+        card = notebook.card("%%ptxkernel" + MATMUL.read_text().removeprefix("#"))
+        card.get_by_role("tab", name="Debug").click()
+        card.locator('[data-group="stages"] [data-kind="product"]').nth(1).click()
+        card.locator(".ptx-pipeline-state", has_text="waits for").wait_for()
+        notebook.page.mouse.move(0, 0)
+        card.locator(".ptx-pipeline").screenshot(path=ROOT / "docs/images/pipeline.png")
+        card.get_by_role("tab", name="Layout").click()
+        card.get_by_label("Instruction or array to draw").select_option(index=0)
+        card.locator(".ptx-square", has_text="1,16").first.hover()
+        card.locator(".ptx-layout").screenshot(path=ROOT / "docs/images/layout.png")
         notebook.close()
 
 

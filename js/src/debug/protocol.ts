@@ -14,6 +14,7 @@ export type Command =
   | { kind: "seek"; step: number }
   | { kind: "select"; block: number; warp: number }
   | { kind: "run"; by: number; breakpoints: Breakpoint[] }
+  | { kind: "event"; column?: number; by?: number; thread?: number }
   | { kind: "finding" | "link"; index: number }
   | { kind: "whyHeld"; name: string; lane: number }
   | { kind: "why"; array: string; index: number; atEnd: boolean };
@@ -53,6 +54,30 @@ export interface Why {
   links: WhyLink[];
 }
 
+/** Something that happens at one of a pipeline's events, or lasts from one to another. */
+export interface Mark {
+  kind: "wait" | "arrive" | "barrier" | "fill" | "drain" | "product" | "read" | "write" | "even" | "odd";
+  from: number;
+  /** Null if it never ends. */
+  to: number | null;
+  /** Who starts it, numbered through the grid. */
+  thread: number;
+  line: number;
+  text: string;
+  label: string;
+}
+
+/** A block's events from `first` up to `stop`. `now` is the one that comes next. */
+export interface Pipeline {
+  first: number;
+  stop: number;
+  events: number;
+  now: number;
+  rows: { group: "warps" | "stages" | "mbarriers"; name: string; state: string; marks: Mark[] }[];
+  /** What is left out. */
+  cut: string;
+}
+
 export interface Moment {
   block: number;
   blocks: number;
@@ -74,6 +99,9 @@ export interface Moment {
   rows: LaneRow[];
   arrays: { name: string; space: string }[];
   memory: Output | null;
+  memoryNotes?: string[];
+  /** Null unless the kernel has mbarriers or asynchronous work. */
+  pipeline: Pipeline | null;
   /** Set by a command that goes to one thread. */
   lane?: number;
   /** The element of `memory` that this thread is about to touch, counted through the flattened array. */

@@ -17,7 +17,7 @@ export class Tabs {
   readonly element = h("section", "ptx-tabs", {}, this.bar);
   current: Tab | null = null;
 
-  constructor(private readonly tabs: Tab[]) {
+  constructor(tabs: Tab[]) {
     for (const tab of tabs) this.add(tab);
     onKeys(this.list, { ArrowRight: () => this.step(1), ArrowLeft: () => this.step(-1) });
     if (tabs[0]) this.open(tabs[0]);
@@ -34,18 +34,20 @@ export class Tabs {
     chosen.opened?.();
   }
 
-  private add(tab: Tab): void {
+  add(tab: Tab): void {
     const id = uniqueId();
     const button = h("button", "ptx-tab", { type: "button", role: "tab", "aria-controls": id }, tab.title);
     button.addEventListener("click", () => this.open(tab));
-    Object.assign(tab.panel, { id, role: "tabpanel", ariaLabel: tab.title });
+    Object.assign(tab.panel, { id, role: "tabpanel", ariaLabel: tab.title, hidden: true });
+    button.tabIndex = -1;
     this.buttons.set(tab, button);
     this.list.append(button);
     this.element.append(tab.panel);
   }
 
   private step(by: number): void {
-    const next = this.tabs.at((this.tabs.indexOf(this.current as Tab) + by) % this.tabs.length) as Tab;
+    const tabs = [...this.buttons.keys()];
+    const next = tabs.at((tabs.indexOf(this.current as Tab) + by) % tabs.length) as Tab;
     this.open(next);
     this.buttons.get(next)?.focus();
   }

@@ -1,6 +1,7 @@
 import type { Channel } from "../channel";
 import { Breakpoints } from "../debug/breakpoints";
 import { LaneTable } from "../debug/lanes";
+import { PipelineChart } from "../debug/pipeline";
 import { type Command, has, type Moment, type RowKind } from "../debug/protocol";
 import { Commands } from "../debug/requests";
 import { Timeline } from "../debug/timeline";
@@ -24,6 +25,11 @@ export class DebugTab implements Tab {
   private readonly commands: Commands;
   private readonly listing = new Listing("PTX, with the next instruction");
   private readonly timeline = new Timeline((step) => this.send({ kind: "seek", step }));
+  private readonly pipeline = new PipelineChart(
+    (command) => this.send(command),
+    (line) => this.channel.line(line),
+  );
+  private readonly memoryNotes = h("div", "ptx-memory-notes ptx-hint");
   private readonly table = new LaneTable(
     (lane) => this.chooseLane(lane),
     (name) => {
@@ -153,7 +159,7 @@ export class DebugTab implements Tab {
     const boxes = [this.block, this.warp, this.laneBox].map(labelled);
     this.stop.hidden = true;
     const bar = h("div", "ptx-debug-bar", {}, moves, this.place, this.stop, ...boxes);
-    const memory = h("div", "ptx-memory", {}, this.memory.element);
+    const memory = h("div", "ptx-memory", {}, this.memory.element, this.memoryNotes);
     const panes = split(
       pane("debug-ptx", [], this.listing.element, this.breakpoints.element),
       pane("memory", [paneTitle("Memory"), this.arrays], memory),
@@ -166,7 +172,7 @@ export class DebugTab implements Tab {
     const head = [span("ptx-segments", ...this.segments.values()), this.thread, this.exact, this.why.summary];
     const lower = pane("lanes", head, this.table.element, this.why.list.element);
     this.memory.element.hidden = this.arrays.hidden = true;
-    put(this.panel, bar, this.note, this.timeline.element, panes, lower);
+    put(this.panel, bar, this.note, this.timeline.element, this.pipeline.element, panes, lower);
     this.openLower(this.rows);
   }
 
@@ -182,6 +188,8 @@ export class DebugTab implements Tab {
         ArrowLeft: move(-1),
         c: () => this.run(1),
         C: () => this.run(-1),
+        e: () => this.send({ kind: "event", by: 1 }),
+        E: () => this.send({ kind: "event", by: -1 }),
         "[": () => this.chooseLane(this.lane - 1),
         "]": () => this.chooseLane(this.lane + 1),
       };
@@ -226,6 +234,7 @@ export class DebugTab implements Tab {
     this.markCurrent();
     if (moved && moment.ptxLine !== null) this.listing.revealLine(moment.ptxLine);
     this.timeline.show(moment, isSettled);
+    this.pipeline.show(moment.pipeline);
     Object.assign(this.block, { max: moment.blocks - 1 }, isSettled && { value: moment.block });
     Object.assign(this.warp, { max: moment.warps - 1 }, isSettled && { value: moment.warp });
     put(this.place, ...describePlace(moment, this.channel));
@@ -241,7 +250,8 @@ export class DebugTab implements Tab {
     this.showMemory(moment);
   }
 
-  private showMemory({ arrays, memory, element }: Moment): void {
+  private showMemory({ arrays, memory, memoryNotes = [], element }: Moment): void {
+    put(this.memoryNotes, ...memoryNotes.map((note) => h("div", "", {}, ...prose(note))));
     const options = arrays.map(({ name, space }) => h("option", "", { value: name }, `${name} (${space})`));
     if (options.map((each) => each.text).join() !== [...this.arrays.options].map((each) => each.text).join()) {
       put(this.arrays, ...options);

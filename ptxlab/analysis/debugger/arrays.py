@@ -12,11 +12,13 @@ import numpy as np
 from ptxlab.analysis.debugger.names import Lanes, UnknownName
 from ptxlab.analysis.debugger.replay import Replay
 from ptxlab.base.errors import ArgumentError, did_you_mean
+from ptxlab.ptx.effects import Action
 from ptxlab.ptx.symbols import cpp_name
 from ptxlab.ptx.tree import Variable
 from ptxlab.ptx.types import TYPES, Type
 from ptxlab.sim.code.ops import Frame, Op
 from ptxlab.sim.lanes import WARP
+from ptxlab.sim.state import tensor_memory
 from ptxlab.sim.state.events import Access, Observer
 from ptxlab.sim.state.memory import Memory
 from ptxlab.sim.state.regions import Region, View
@@ -38,7 +40,9 @@ class ElementTypes(Observer):
         self.seen[region.views[0].name, op] = None
 
     def of(self, name: str) -> Type | None:
-        spelled = (op.effects.types[-1:] for array, op in self.seen if array == name)
+        ops = [op for array, op in self.seen if array == name]
+        # An mbarrier among tiles says nothing of what they hold.
+        spelled = (op.effects.types[-1:] for op in [op for op in ops if not _is_signal(op)] or ops)
         types = [TYPES[last[0]] for last in spelled if last and last[0] in TYPES]
         return min(types, key=lambda type_: (type_.size, type_.kind != "f"), default=None)
 
@@ -83,6 +87,11 @@ class ArrayTable:
         for frame, variable in declared:
             if variable.space != "param" and program.uses(variable):
                 self._add(frame, variable, [each for _, each in declared], types)
+        if program.has_tensor_memory:
+            sums = np.int32 if any("kind::i8" in op.instruction.modifiers for op in program.ops()) else np.float32
+            view = replace(tensor_memory.VIEW, dtype=np.dtype(sums))
+            blank = Region.blank("tensor", tensor_memory.BYTES, [view])
+            self.by_name[view.name] = NamedArray("tensor", view, blank, frozenset([view.name]))
 
     def _add(self, frame: Frame, variable: Variable, declared: list[Variable], types: ElementTypes) -> None:
         launch = self._replay.layout.launch
@@ -107,12 +116,16 @@ class ArrayTable:
             raise UnknownName(f"there is no array `{name}`{hint}")
         return array
 
-    def spell(self, region: Region, place: int) -> tuple[str, np.dtype]:
-        """The name and the type of the element at a byte of a region's data."""
-        offset = place % region.stride if region.stride else place
+    def view_of(self, region: Region, offset: int) -> View:
         view = region.view_at(offset)
         if view.name not in self.by_name or region.space != "global":
             view = next((each.view for each in self.by_name.values() if each.is_in(region)), view)
+        return view
+
+    def spell(self, region: Region, place: int) -> tuple[str, np.dtype]:
+        """The name and the type of the element at a byte of a region's data."""
+        offset = place % region.stride if region.stride else place
+        view = self.view_of(region, offset)
         return view.element(offset), view.dtype
 
     def nearest(self, region: Region, offset: int, lane: int) -> tuple[str, int] | None:
@@ -124,11 +137,12 @@ class ArrayTable:
             return None
         name, array = next((each for each in inside if each[0] == region.view_at(offset).name), inside[0])
         view, size = array.view, math.prod(array.view.shape)
-        flat = max(0, min((offset - view.offset) // view.dtype.itemsize, size - 1))
+        flat = max(0, min((view.swizzled(offset) - view.offset) // view.dtype.itemsize, size - 1))
         return name, flat + lane * size * (array.space == "local")
 
-    def read(self, array: NamedArray, lanes: Lanes, time: int) -> np.ndarray:
-        """Not a copy. Of shared memory, the warp's block's; of local memory, a row for each of its lanes."""
+    def read(self, array: NamedArray, lanes: Lanes, time: int, block: int | None = None) -> np.ndarray:
+        """Not a copy. Of shared memory, `block`'s or the warp's own; of local memory, a row for each of its lanes."""
+        block = lanes.block if block is None else block
         view, copies, first = array.view, WARP if array.space == "local" else 1, 0
         if array.space in ("global", "const"):
             return array.whole(self._replay.at(time, lanes.block).memory)
@@ -136,8 +150,11 @@ class ArrayTable:
         if machine := lanes.machine():
             batch = machine.batch
             local = batch.memory.locals.get(lanes.frame.storage, {}).values() if array.space == "local" else ()
-            regions = [*local, *batch.memory.spaces[array.space].regions]
-            first = lanes.first_thread - batch.first_thread if copies > 1 else lanes.block - batch.first_block
+            own = (
+                [machine.tensor_memory.region] if array.space == "tensor" else batch.memory.spaces[array.space].regions
+            )
+            regions = [*local, *own]
+            first = lanes.first_thread - batch.first_thread if copies > 1 else block - batch.first_block
         region = next(filter(array.is_in, regions), None)
         if region is None:
             rows = np.broadcast_to(array.initial.data, (copies, len(array.initial.data)))
@@ -145,7 +162,8 @@ class ArrayTable:
             rows = (
                 region.data.reshape(-1, region.stride)[first : first + copies] if region.stride else region.data[None]
             )
-        values = np.ascontiguousarray(rows[:, view.offset : view.end]).view(view.dtype)
+        order = view.swizzled(np.arange(view.offset, view.end)) if view.swizzle else slice(view.offset, view.end)
+        values = np.ascontiguousarray(rows[:, order]).view(view.dtype)
         return values.reshape((WARP, *view.shape) if copies > 1 else view.shape)
 
     def element(self, name: str, index: tuple[object, ...]) -> ArrayElement:
@@ -162,8 +180,12 @@ class ArrayTable:
             raise ArgumentError(f"`{name}[{given}]` is no element of `{name}`, whose shape is {shape}")
         flat = sum(each * math.prod(bounds[axis + 1 :]) for axis, each in enumerate(whole))
         lane, flat = divmod(flat, math.prod(view.shape))
-        offset = view.offset + flat * view.dtype.itemsize
+        offset = view.swizzled(view.offset + flat * view.dtype.itemsize)
         return ArrayElement(array, view.element(offset), offset, lane)
+
+
+def _is_signal(op: Op) -> bool:
+    return op.instruction.opcode == "mbarrier" or op.effects.action is Action.SIGNAL
 
 
 def _is_dynamic(variable: Variable) -> bool:

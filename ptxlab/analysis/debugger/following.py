@@ -10,18 +10,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ptxlab.analysis.debugger import tape
+from ptxlab.analysis.debugger import tape, units
 from ptxlab.analysis.debugger.arrays import ArrayElement, ArrayTable
 from ptxlab.analysis.debugger.names import register_type
 from ptxlab.analysis.debugger.replay import Replay
 from ptxlab.analysis.debugger.tape import Entry, LastWrite, Tape, position_of, touching
 from ptxlab.analysis.debugger.why import Link
 from ptxlab.launch.plan import Steps
-from ptxlab.ptx import flow
-from ptxlab.ptx.effects import Action, Arithmetic
+from ptxlab.ptx import flow, table
+from ptxlab.ptx.effects import Action, Arithmetic, Unit
 from ptxlab.ptx.printer import format_instruction
+from ptxlab.ptx.tree import Integer, Not
 from ptxlab.sim.code.ops import Frame, Op
-from ptxlab.sim.lanes import WARP, spread
+from ptxlab.sim.lanes import WARP, WARPGROUP, spread
 from ptxlab.sim.state.regions import Region
 
 MAX_LINKS = 10_000
@@ -31,7 +32,10 @@ _FORGOTTEN = "what came before is not followed"
 
 
 class _Source(NamedTuple):
-    """What one thread wrote in one entry: the register, or else the element, numbered `slot`."""
+    """What one thread wrote in one entry: the register, or else the element, numbered `slot`.
+
+    In a bulk write, the `slot` is the element's place in the region's data.
+    """
 
     entry: int
     thread: int
@@ -45,7 +49,7 @@ _Found = tuple[_Source, bytes | None]  # with the value, if whoever used it know
 def last_write(replay: Replay, element: ArrayElement, first_thread: int, time: int) -> Steps[LastWrite]:
     write = LastWrite(element, first_thread)
     start, end = 0, time
-    if element.array.space in ("shared", "local"):
+    if element.array.space in ("shared", "local", "tensor"):
         start, end = replay.span(first_thread // replay.layout.block_width)
     if start < min(end, time):
         yield from replay.watch(write, start, min(end, time))
@@ -59,7 +63,8 @@ def record(replay: Replay, arrays: ArrayTable, lines: dict[int, int], thread: in
     start, _ = replay.span(block)
     blocks = max(1, tape.BUDGET_BYTES // (tape.BYTES_PER_LANE * width * (time - start + 1)) // 2)
     first = max(0, min(block - blocks // 2, replay.layout.grid_size - blocks))
-    recording = Tape(range(first * width, (first + blocks) * width))
+    size = replay.layout.cluster_size  # whole clusters, whose blocks write each other's shared memory
+    recording = Tape(range(first // size * size * width, -(-(first + blocks) // size) * size * width))
     yield from replay.watch(recording, 0, time)
     return Follower(replay, arrays, lines, recording)
 
@@ -126,6 +131,9 @@ class Follower:
             yield from self._register(source, frame, given[source.slot], source.thread, value, link)
         elif entry.exchange:
             yield from self._exchanged(source, value, link)
+        elif entry.handed:
+            yield from self._from_unit(source, value, link)
+            return
         elif entry.access is None:
             first = source.thread // WARP * WARP
             for thread in range(first, first + WARP) if entry.op.effects.whole_warp else (source.thread,):
@@ -138,6 +146,83 @@ class Follower:
         replaces = source.in_memory and entry.op.effects.operation is Arithmetic.EXCHANGE
         if entry.access and entry.access.kind != "store" and not replaces:
             yield from self._loaded(source, None if source.in_memory else value, link)
+
+    def _from_unit(self, source: _Source, value: bytes | None, link: Link) -> Iterator[_Found]:
+        entry = self._entries[source.entry]
+        assert entry.handed is not None
+        op, access, thread = entry.op, entry.access, source.thread
+        if op.effects.unit is Unit.WARPGROUP_CORE:
+            yield from self._from_warpgroup(source, link)
+        elif access is None or not access.is_bulk:  # an mbarrier that hears of the work
+            return
+        elif not source.in_memory:
+            yield from self._loaded(source, value, link)
+        elif thread in entry.handed.copies:
+            yield from self._copied(source, value, link)
+        elif "mma" in op.instruction.modifiers:
+            yield from self._from_tensor_core(source, link)
+        elif op.matrices:  # a store to tensor memory
+            ((fragment, registers),) = op.matrices.values()
+            register = registers[self._position(source) * fragment.bits // 32]
+            yield from self._register(source, entry.frame, register, thread, None, link)
+        elif thread in entry.handed.factors:
+            self._end(link, "a copy into tensor memory is not followed")
+        else:
+            for name in self._used(entry, thread):
+                yield from self._register(source, entry.frame, name, thread, None, link)
+
+    def _copied(self, source: _Source, value: bytes | None, link: Link) -> Iterator[_Found]:
+        entry = self._entries[source.entry]
+        assert entry.handed is not None and entry.access is not None
+        origin = units.origin_of(entry.handed.copies[source.thread], entry.access.region, source.slot)
+        if origin is None:
+            self._end(link, "filled in, as the box hangs over the edge")
+            return
+        link.element, dtype = self._arrays.spell(*origin)
+        size = len(value) if value else self._arrays.spell(entry.access.region, source.slot)[1].itemsize
+        if entry.access.kind == "atomic":
+            value = None
+            yield from self._written(source, entry.access.region, source.slot, size, None, link)
+        elif value and origin[0].space == "global":  # a compiler's shared memory has no type of its own
+            link.value = _typed(value, dtype, False)
+        yield from self._written(source, *origin, size, value, link)
+
+    def _from_warpgroup(self, source: _Source, link: Link) -> Iterator[_Found]:
+        """A sum comes from a row of A, a column of B, and what was there."""
+        entry, thread = self._entries[source.entry], source.thread
+        assert entry.handed is not None and entry.operands is not None
+        within = thread % self._replay.layout.block_width
+        factors = entry.handed.factors.get(thread - within % WARPGROUP, [])
+        if _adds(entry, thread):
+            yield from self._register(source, entry.frame, entry.registers[source.slot], thread, None, link)
+        for row, column in units.sums_in(entry.op, source.slot, within):
+            for lane, register in units.holders_of_row(entry.op, row):
+                yield from self._register(source, entry.frame, register, thread - thread % WARP + lane, None, link)
+            yield from self._multiplied(source, factors, row, column, link)
+
+    def _from_tensor_core(self, source: _Source, link: Link) -> Iterator[_Found]:
+        entry = self._entries[source.entry]
+        assert entry.handed is not None and entry.access is not None
+        factors = entry.handed.factors[source.thread]
+        rows, columns = (sum(each.length for each in factors if each.tile.role == role) for role in "AB")
+        if _adds(entry, source.thread):
+            yield from self._written(source, entry.access.region, source.slot, entry.access.size, None, link)
+        if rows * columns == np.count_nonzero(entry.threads == source.thread):
+            yield from self._multiplied(source, factors, *divmod(self._position(source), columns), link)
+        else:
+            self._end(link, "factors in tensor memory, and masks, are not followed")
+
+    def _multiplied(
+        self, source: _Source, factors: list[units.Factor], row: int, column: int, link: Link
+    ) -> Iterator[_Found]:
+        for region, place, value in (*units.line_of(factors, "A", row), *units.line_of(factors, "B", column)):
+            yield from self._written(source, region, place, len(value), value, link)
+
+    def _position(self, source: _Source) -> int:
+        """Of an element among those that its thread wrote in bulk."""
+        entry = self._entries[source.entry]
+        assert entry.access is not None
+        return int(np.argmax(entry.access.index[entry.threads == source.thread] == source.slot // entry.access.size))
 
     def _used(self, entry: Entry, thread: int) -> list[str]:
         """Of the two values of a `selp`, only the one that it chose."""
@@ -187,15 +272,19 @@ class Follower:
     def _loaded(self, source: _Source, value: bytes | None, link: Link) -> Iterator[_Found]:
         entry = self._entries[source.entry]
         assert entry.access is not None
-        region, size, start = entry.access.region, entry.access.size, self._place(source)
-        writers = (
-            [] if entry.is_input else self._writers(region, range(start, start + size), source.entry, source.thread)
-        )
+        yield from self._written(source, entry.access.region, self._place(source), entry.access.size, value, link)
+
+    def _written(
+        self, user: _Source, region: Region, start: int, size: int, value: bytes | None, link: Link
+    ) -> Iterator[_Found]:
+        entry = self._entries[user.entry]
+        is_input, thread = (False, 0) if entry.handed else (entry.is_input, user.thread)
+        writers = [] if is_input else self._writers(region, range(start, start + size), user.entry, thread)
         for writer in writers:
             yield writer, value[:size] if value and len(writers) == 1 else None
         if writers or region.space == "param":
             return
-        if entry.is_input or self._tape.is_whole:
+        if is_input or self._tape.is_whole:
             self._end(link, "nothing wrote it" if region.stride else "as it was before the launch")
         else:
             self._end(link, _FORGOTTEN)
@@ -212,7 +301,8 @@ class Follower:
                 threads = threads[threads < thread] if number == before else threads
                 if len(threads):
                     source = _Source(number, int(threads[-1]), 0, True)
-                    writers.append(source._replace(slot=(place - self._place(source)) // size))
+                    slot = max(place, places.start) if entry.access.is_bulk else (place - self._place(source)) // size
+                    writers.append(source._replace(slot=slot))
                     wanted -= set(range(place, place + size))
             if not wanted:
                 break
@@ -227,6 +317,9 @@ class Follower:
         entry = self._entries[source.entry]
         assert entry.access is not None
         index = entry.access.index
+        if entry.access.is_bulk:
+            own = index[entry.threads == source.thread]
+            return source.slot if source.in_memory else int(own[source.slot * len(own) // len(entry.registers)]) * 4
         return (int(index[entry.threads.searchsorted(source.thread) % len(index)]) + source.slot) * entry.access.size
 
     def _link(self, source: _Source, value: bytes | None) -> Link:
@@ -252,6 +345,16 @@ class Follower:
     def _end(self, link: Link, note: str) -> None:
         link.note = note
         self.complete &= not note.endswith("not followed")
+
+
+def _adds(entry: Entry, thread: int) -> bool:
+    """Whether a product starts from the sums that were there."""
+    instruction, signature = entry.op.instruction, table.match(entry.op.instruction)
+    assert entry.operands is not None and signature is not None
+    flag = instruction.operands[[slot.name for slot in signature.slots].index("add")]
+    if isinstance(flag, Integer):
+        return bool(flag.value)
+    return (entry.operands.of(next(flow.names_in(flag)), thread) == b"\1") != isinstance(flag, Not)
 
 
 def _text(op: Op) -> str:

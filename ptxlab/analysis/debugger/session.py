@@ -15,10 +15,11 @@ from ptxlab.analysis.debugger.why import Why
 from ptxlab.analysis.lines import source_lines
 from ptxlab.base.errors import ArgumentError, Dim3, Finding, editor_line
 from ptxlab.launch.plan import Launch, Steps
+from ptxlab.ptx.effects import Unit
 from ptxlab.ptx.tree import Address
 from ptxlab.sim.lanes import WARP
 from ptxlab.sim.state.layout import ravel
-from ptxlab.sim.state.regions import WINDOWS, space_of
+from ptxlab.sim.state.regions import RANK_SHIFT, WINDOWS, space_of
 
 
 class Session:
@@ -119,21 +120,25 @@ class Session:
         here = self.trace.steps_through(self.lines[op.line] == line for _, op in self.trace.sites)
         return np.intersect1d(here, self.line_starts, assume_unique=True)
 
-    def memory(self, name: str, time: int | None = None) -> np.ndarray:
-        """Not a copy."""
+    def memory(self, name: str, time: int | None = None, block: int | None = None) -> np.ndarray:
+        """Not a copy. `block` is another of the warp's cluster."""
         time = self.time if time is None else time
-        return self.arrays.read(self.arrays[name], Lanes(self.replay, self.trace, self.step, time), time)
+        lanes = Lanes(self.replay, self.trace, self.step, time)
+        return self.arrays.read(self.arrays[name], lanes, time, block)
 
-    def why(self, name: str, index: tuple[object, ...], time: int) -> Steps[Why]:
+    def why(self, name: str, index: tuple[object, ...], time: int, block: int | None = None) -> Steps[Why]:
         """Of the element as it is at a moment or, if nothing has written it by then, as it ends."""
         element = self.arrays.element(name, index)
+        thread = self.trace.first_thread + (0 if block is None else block - self.block) * self.replay.layout.block_width
         for moment in dict.fromkeys((time, self.replay.end)):
-            write = yield from following.last_write(self.replay, element, self.trace.first_thread, moment)
+            write = yield from following.last_write(self.replay, element, thread, moment)
             if write.time:
                 break
         view = element.array.view
-        flat = element.lane * math.prod(view.shape) + (element.offset - view.offset) // view.dtype.itemsize
-        value = self.memory(name, moment).reshape(-1)[flat]
+        flat = (
+            element.lane * math.prod(view.shape) + (view.swizzled(element.offset) - view.offset) // view.dtype.itemsize
+        )
+        value = self.memory(name, moment, block).reshape(-1)[flat]
         if not write.time:
             return Why(element.name, value, None)
         follower = yield from following.record(self.replay, self.arrays, self.lines, write.thread, write.time)
@@ -157,23 +162,31 @@ class Session:
             name, value, root, follower.complete, f"`{name}` = {value!s} was set too long ago", self.launch.info.source
         )
 
-    def next_access(self, lane: int) -> tuple[str, int] | None:
-        """The array, and the flat index nearest to it, that a lane is about to load or store."""
+    def next_access(self, lane: int) -> tuple[str, int, int] | None:
+        """The array, the flat index nearest to it, and the block in which a lane is about to load or store."""
         lanes = self.lanes
         operands = lanes.site.op.instruction.operands if lanes.site else ()
-        address = next((each for each in operands if isinstance(each, Address) and each.base), None)
+        address = next((each for each in operands if isinstance(each, Address) and each.base and not each.extra), None)
         if address is None or address.base is None or lanes.site is None:
+            return None
+        if lanes.site.op.instruction.opcode == "tcgen05" and lanes.site.op.effects.space is None:
             return None
         held = lanes.find(address.base.name) if address.base.name in lanes.site.op.reads else None
         if (machine := lanes.machine()) is None:
             return None
         memory, space = machine.memory, lanes.site.op.effects.space
+        if lanes.site.op.effects.unit is Unit.OUTBOUND and address is not operands[0]:
+            space = "shared"
         base = memory.address_of(lanes.frame, address.base.name) if held is None else int(held.data[lane])
         place = (base + address.offset) % (1 << 32 if space in WINDOWS else 1 << 64)
         home = space or space_of(place)
         place -= 0 if space else WINDOWS.get(home, 0)
+        block, size = self.block, self.replay.layout.cluster_size
+        if home == "shared" and size > 1 and (rank := place >> RANK_SHIFT) < size:
+            block, place = block - block % size + rank, place - (rank << RANK_SHIFT)
         region = memory.spaces[home].nearest(place)
-        return None if region is None else self.arrays.nearest(region, place - region.address, lane)
+        found = None if region is None else self.arrays.nearest(region, place - region.address, lane)
+        return found and (*found, block)
 
     def _adopt(self, trace: Trace) -> None:
         replay = self.replay

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections import deque
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ptxlab.analysis.debugger.arrays import ArrayElement
 from ptxlab.analysis.debugger.trace import among
+from ptxlab.analysis.debugger.units import Factor
 from ptxlab.ptx.effects import Action
 from ptxlab.sim.code.ops import Frame, Op
 from ptxlab.sim.lanes import pick, spread
-from ptxlab.sim.state.events import Access, Exchange, Observer, Registers
+from ptxlab.sim.state.events import Access, Copy, Exchange, Observer, Registers, Tile
 from ptxlab.sim.state.group import Group
+from ptxlab.sim.values.descriptors import CHUNK
 
 BUDGET_BYTES = 96 << 20
 BYTES_PER_LANE = 24  # of a typical instruction
@@ -34,6 +36,15 @@ class Operands(NamedTuple):
         return None if values is None or position is None else values[position % len(values)].tobytes()
 
 
+@dataclass
+class Handed:
+    """What one instruction gave a unit to do, by the thread that asked."""
+
+    time: int
+    copies: dict[int, list[Copy]] = field(default_factory=dict)
+    factors: dict[int, list[Factor]] = field(default_factory=dict)
+
+
 @dataclass(eq=False, slots=True)
 class Entry:
     """Threads of one instruction write `registers`, or memory, or both."""
@@ -49,6 +60,7 @@ class Entry:
     exchange: tuple[Exchange, int] | None = None  # with its batch's first thread
     is_input: bool = False  # a load from an argument that nothing had written
     size: int = _ENTRY_BYTES
+    handed: Handed | None = None
 
 
 def position_of(threads: np.ndarray, thread: int) -> int | None:
@@ -92,6 +104,7 @@ class Tape(Observer):
         self.is_whole = True
         self._operands: dict[Op, Operands] = {}
         self._size = 0
+        self._handed = Handed(0)
 
     def issue(self, op: Op, group: Group, guard: np.ndarray | None) -> None:
         own = np.arange(*self._own(group.lanes).indices(len(group.lanes)))
@@ -99,6 +112,8 @@ class Tape(Observer):
             own = own[spread(guard, len(group.lanes))[own]]
         if not len(own):
             return
+        if op.effects.action is Action.START:
+            self._handed = Handed(self.batch.time)
         values = {
             name: pick(group[name], own) for name in op.reads if op.reads.count(name) > op.address_reads.count(name)
         }
@@ -122,6 +137,15 @@ class Tape(Observer):
                 entry.access = replace(access, lanes=threads, index=index, values=values or None)
                 entry.is_input = access.region.borrowed or access.region.space in ("param", "const")
 
+    def tile(self, tile: Tile) -> None:
+        if (thread := self.batch.first_thread + tile.lane) in self.threads and tile.role != "box":
+            factor = Factor(tile, tile.region.elements(CHUNK)[tile.chunks])
+            self._handed.factors.setdefault(thread, []).append(factor)
+
+    def copy(self, copy: Copy) -> None:
+        if (thread := self.batch.first_thread + copy.lane) in self.threads:
+            self._handed.copies.setdefault(thread, []).append(copy)
+
     def hand_over(self, lanes: np.ndarray, giver: Frame, given: Registers, taker: Frame, taken: Registers) -> None:
         call = taker.call if taker.depth > giver.depth else giver.call
         if call is not None and len(own := lanes[self._own(lanes)]):
@@ -141,6 +165,9 @@ class Tape(Observer):
 
     def _add(self, op: Op, frame: Frame, threads: np.ndarray, registers: Registers, size: int = 0) -> Entry:
         entry = Entry(self.batch.time, op, frame, threads, registers, self._operands.get(op))
+        if self._handed.time == entry.time:
+            entry.handed = self._handed
+            size *= 3  # about as much again for the places, and for the values
         entry.size += size + threads.nbytes
         entry.size += sum(each.nbytes for each in entry.operands.values.values()) if entry.operands else 0
         self.entries.append(entry)

@@ -12,13 +12,13 @@ from ptxlab.sim.state.reporter import Reporter
 LANES, COLUMNS = 128, 512
 BYTES = 4 * LANES * COLUMNS
 SIZES = (32, 64, 128, 256, 512)  # of an allocation, in columns
+VIEW = View("tensor memory", np.dtype(np.uint32), (LANES, COLUMNS))
 
 
 class TensorMemory:
     def __init__(self, batch: Batch, reporter: Reporter) -> None:
         self._batch, self._reporter = batch, reporter
-        view = View("tensor memory", np.dtype(np.uint32), (LANES, COLUMNS))
-        self.region = Region.blank("tensor", BYTES, [view], batch.blocks)
+        self.region = Region.blank("tensor", BYTES, [VIEW], batch.blocks)
         self.reserved = np.zeros((batch.blocks, COLUMNS), bool)
         self.relinquished: dict[int, Op] = {}  # by block
         self._allocations: dict[tuple[int, int], tuple[Op, int]] = {}  # by block and first column: who made it

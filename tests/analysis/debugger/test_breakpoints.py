@@ -84,7 +84,7 @@ def test_the_array_of_a_cuda_finding():
     d = ptxlab.compile(CUDA, cuda=True).debug(np.zeros(64, np.float32), np.zeros(64, np.float32), 1, grid=1, block=64)
     with pytest.raises(ptxlab.LaunchError):
         d.finish()
-    assert d._record.next_access(31) == ("x", 63) and d._record.next_access(0) == ("x", 33)
+    assert d._record.next_access(31) == ("x", 63, 0) and d._record.next_access(0) == ("x", 33, 0)
 
 
 def test_why_of_a_variable_and_of_a_register():
