@@ -139,12 +139,37 @@ def test_unsaved_work_survives_a_reload_and_nbgrader_marks_its_download(student,
 # Under Node, beside this machine's Python.
 
 RACES = [twin(text, mended) for text in TWINS.values() if "__global__" not in text for mended in (False, True)]
+PICTURES = """\
+import hashlib, json
+from ptxlab.base.display import record_of
+from ptxlab.launch.plan import finish
+from ptxlab.notebook.debugging import Debugging
+from ptxlab.notebook.layouts import Layouts
+
+d = {name}.debug(*({name}.outputs[each] for each in "CAB"), grid=1, block={block})
+print(d.why("C", 25, 5))
+
+def start():
+    return record_of(d), []
+    yield
+
+layouts = Layouts()
+finish(layouts.find(record_of(d).launch, None))
+drawn = [layouts.picture(at, part) for at, each in enumerate(layouts.listed) for part in range(len(each["parts"]))]
+drawn.append(finish(Debugging(start).answer(dict(kind="event", column=9), "variables", ""))["pipeline"])
+print(len(drawn), hashlib.sha1(json.dumps(drawn).encode()).hexdigest())
+"""
 OTHER_CELLS = {
     # The race check packs indices into 64-bit keys, and NumPy's indices have 32 bits there.
     "32 bits": [
         f"import warnings, numpy as np, ptxlab\n%load_ext ptxlab\n{inspect.getsource(findings)}",
         *(f"print([each.message for each in findings({source!r})])" for source in RACES),
         *(example_cell(path.stem) for path in sorted((lessons.ROOT / "examples").glob("*.ptxk"))),
+    ],
+    "pictures": [
+        source
+        for name, block in (("matmul", 160), ("blackwell", 128))
+        for source in ("%%ptxkernel{}\n{}".format(*lessons.cell_of(17, name)), PICTURES.format(name=name, block=block))
     ],
     "bf16": [
         "%%ptxkernel --allow-errors\ndef k(y: bf16[4]):\n    y[tid.x] = 1",
@@ -183,12 +208,13 @@ def test_the_solutions_pass_in_pyodide(cells, name):
         assert lessons.was_skipped(check) or (not lessons.errors(check) and " passes " in lessons.shown(check))
 
 
-@pytest.mark.parametrize("name", [*lessons.NAMES, "32 bits"])
+@pytest.mark.parametrize("name", [*lessons.NAMES, "32 bits", "pictures"])
 def test_each_cell_shows_what_it_does_natively_or_says_in_a_line_what_it_needs(cells, name):
     for cell in cells[name]:
         if lessons.was_skipped(cell):
             assert lessons.shown(cell).count("\n") == 1
         else:
+            assert name != "pictures" or not lessons.errors(cell), lessons.shown(cell)
             assert comparable(cell) == comparable(cell.native), f"{cell.id}: {json.dumps(cell.outputs)[-2000:]}"
 
 
