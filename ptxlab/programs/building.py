@@ -144,7 +144,10 @@ def _compile(nvcc: str, built: Executable, file: SourceFile, flags: CudaFlags, f
         raise BuildError(error, file) from None
     folders = [*([file.folder.resolve()] if file.folder else []), *flags.folders, Path.cwd()]
     words = [f"-I{cuda.for_a_shell(each, folder / f'include{number}')}" for number, each in enumerate(folders)]
-    words += [f"-arch={built.arch}", *(cuda.with_dialect(flags.words) if file.suffix != ".c" else ())]
+    # `-arch=sm_90a` would also build for plain sm_90, which lacks the instructions that it was chosen for.
+    virtual = built.arch.replace("sm", "compute")
+    words += [f"-gencode=arch={virtual},code=[{built.arch},{virtual}]"]
+    words += [*(cuda.with_dialect(flags.words) if file.suffix != ".c" else ())]
     words += [*flags.host_words, "-isystem", ".."]
     kept = ["--keep", "-Xptxas=-v", *(["-lineinfo"] * ("-G" not in words))] if is_cuda and for_simulator else []
     jobs = [([nvcc, *words, _HOST_OPTIONS, *kept, "-c", name, "-o", "unit.o"], folder)]

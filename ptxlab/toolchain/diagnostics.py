@@ -56,6 +56,8 @@ def compile_error(log: str, source: str, arch: str, entry: str | None) -> Error:
     if first is None:
         if re.search(r"gpu.architecture", log):
             return BackendError(f"the installed CUDA compiler does not know {arch}; choose another, such as sm_80")
+        if rejected := re.search(r"(?m)^ptxas [^;\n]*(?:error|; error|; fatal) *: (.*)", log):  # after any warnings
+            return CompileError(f"ptxas: {rejected[1]}{_advice(rejected[1], arch)}")
         return CompileError("\n".join(log.strip().splitlines()[:_MAX_MESSAGE_LINES]))
     # An unknown type in a signature first shows as a complaint about `__global__`.
     same_line = (
@@ -88,6 +90,10 @@ def _advice(message: str, arch: str) -> str:
         r'identifier "__(?!half|nv_bfloat)\w+" is undefined|namespace "nvcuda::wmma"|incomplete type "nvcuda', message
     ):
         return f"; if it is newer than {arch}, choose a later architecture (`--arch sm_80`)"
+    if re.search(r"not supported on \.target|requires \.target", message):
+        needed = re.search(r"requires \.target (sm_\w+)", message)
+        target = needed[1] if needed else "sm_100a" if "tcgen05" in message else "sm_90a"
+        return f"; choose an architecture that has it, such as `--arch {target}`"
     for pattern, header in _NEEDS_HEADER.items():
         if re.search(rf'identifier "(?:{pattern})" is undefined', message):
             return f"; add `#include <{header}>`"

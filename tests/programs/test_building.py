@@ -8,6 +8,9 @@ from ptxlab.trials.options import parse_flags
 
 KERNEL = "__global__ void k(int *y) { y[threadIdx.x] = 3; }\n"
 MAIN = "int main() { return 0; }\n"
+FOR_HOPPER = """__global__ void k() { int unused; asm volatile("wgmma.fence.sync.aligned;"); }
+int main() { k<<<1, 128>>>(); return cudaDeviceSynchronize(); }
+"""
 
 
 @pytest.mark.parametrize(
@@ -57,6 +60,7 @@ def test_a_cell_is_a_program_if_it_has_a_main_and_no_flag_of_one_launch(flags, s
             1,
             "line 2: error: nothing defines `helper(int)`",
         ),
+        (FOR_HOPPER, [], 1, "error: ptxas: Instruction 'wgmma.fence' not supported on .target 'sm_75'; choose an"),
         (MAIN, ["--grid", "1", "--", "x"], 2, "`--grid` is for one kernel"),
         (MAIN, ["-lm;ls"], 2, "-l cannot take 'm;ls'"),
         (MAIN, ["-Xcompiler=-f$(ls)"], 2, "-Xcompiler cannot take"),
@@ -67,6 +71,11 @@ def test_what_cannot_be_built_is_refused_with_its_place(tmp_path, capsys, source
     (tmp_path / "p.cu").write_text(source)
     assert main(["run", str(tmp_path / "p.cu"), *flags]) == status
     assert said in capsys.readouterr().err
+
+
+def test_a_program_for_one_chip_is_built_for_that_chip_alone(tmp_path):
+    (tmp_path / "p.cu").write_text(FOR_HOPPER)
+    assert main(["run", str(tmp_path / "p.cu"), "--arch", "sm_90a"]) == 0
 
 
 def test_names_and_encodings_that_a_shell_or_ptxas_would_trip_on(tmp_path, capfd, monkeypatch):
