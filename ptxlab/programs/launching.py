@@ -57,6 +57,8 @@ def launch(device: Device, function: Function, wanted: Configuration, arguments:
         yield from _run(device, function, shape, values, work, record)
     finally:
         report.under_way = None
+        if record.outcome is None and not record.why_not_kept:
+            record.why_not_kept = "The program was stopped before this launch finished."
         if device.settings.keeps_launches:
             report.keep(record, len(report.findings) > known)
 
