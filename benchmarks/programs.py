@@ -1,5 +1,6 @@
 """1,000 launches of a small kernel from one program. Target: under 5 s, with the build and the checks."""
 
+import os
 import statistics
 import subprocess
 import sys
@@ -39,9 +40,10 @@ int main() {
 
 
 def timed(command, folder):
-    start = perf_counter()
+    """Its time by the clock, its processor time with that of its children, and what it printed."""
+    start, before = perf_counter(), os.times()
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
-    return perf_counter() - start, done.stdout
+    return perf_counter() - start, sum(os.times()[2:4]) - sum(before[2:4]), done.stdout
 
 
 def from_python(kernel):
@@ -57,10 +59,12 @@ def main():
         Path(folder, "bump.cu").write_text(KERNEL + MAIN)
         source = ["bump.cu", f"-DLAUNCHES={LAUNCHES}"]
         for _ in range(ROUNDS):
-            whole, printed = timed([sys.executable, "-m", "ptxlab", "run", *source, "--backend", "sim"], folder)
-            rows.append((whole, timed([find_program("nvcc"), *source], folder)[0], float(printed), from_python(kernel)))
-    whole, nvcc, loop, python = map(statistics.median, zip(*rows, strict=True))
+            whole, busy, printed = timed([sys.executable, "-m", "ptxlab", "run", *source, "--backend", "sim"], folder)
+            nvcc = timed([find_program("nvcc"), *source], folder)[0]
+            rows.append((whole, busy, nvcc, float(printed), from_python(kernel)))
+    whole, busy, nvcc, loop, python = map(statistics.median, zip(*rows, strict=True))
     print(f"the whole command: {whole:.2f} s, {whole / nvcc:.1f}x a plain nvcc build ({nvcc:.2f} s)")
+    print(f"its processor time: {busy:.2f} s")
     print(f"its {LAUNCHES:,} launches: {loop:.2f} s, {loop / python:.1f}x as many of Kernel.launch ({python:.2f} s)")
 
 
