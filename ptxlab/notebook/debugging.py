@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +21,7 @@ from ptxlab.notebook.arrays import ArrayPages
 from ptxlab.notebook.pipeline import Chart, state_of
 from ptxlab.notebook.result import Json
 from ptxlab.ptx.constants import WARP_SIZE
+from ptxlab.ptx.effects import Action
 from ptxlab.ptx.types import type_name
 from ptxlab.trials.report import Output
 
@@ -58,7 +61,9 @@ class Debugging:
         if (session.trace, session.time) != was:
             is_walk = command["kind"] in _WALKS and session.trace is was[0]
             self._before, self._shown = self._shown if is_walk else {}, {}
-        if "lane" in extra and (touched := moments.touched_element(session, extra["lane"])):
+        if command["kind"] == "finding" and (named := _named_element(session, extra.get("note", ""))):
+            array, extra["element"] = named
+        elif "lane" in extra and (touched := moments.touched_element(session, extra["lane"])):
             name, extra["element"], block = touched
             array = _named_in(session, name, block)
         chart = yield from self._chart_of(session)
@@ -189,6 +194,20 @@ def _choices(session: Session) -> dict[str, tuple[str, int]]:
         (name, block) for block in range(first, first + size) for name in arrays if arrays[name].space == "shared"
     ]
     return {_named_in(session, *pair): pair for pair in pairs}
+
+
+def _named_element(session: Session, message: str) -> tuple[str, int] | None:
+    """An instruction that touches whole tiles has no one address, so only its finding says which element is meant."""
+    site = session.trace.site(session.step)
+    if site is None or site.op.effects.action not in (Action.START, Action.DEALLOCATE):
+        return None
+    choices = _choices(session)
+    for name, subscript, block in re.findall(r"`([^`\[]+)(\[[\d, \[\]]+)`( in block (?:\d+|\(.*?\)))?", message):
+        if label := next((each for each in (name + block, name) if each in choices), None):
+            with contextlib.suppress(ValueError):  # it is out of bounds, or part of a struct
+                index = tuple(map(int, re.findall(r"\d+", subscript)))
+                return label, int(np.ravel_multi_index(index, session.arrays[name].view.shape))
+    return None
 
 
 def _named_in(session: Session, name: str, block: int) -> str:

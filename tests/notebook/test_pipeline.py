@@ -1,10 +1,12 @@
 """The debugger's tab on kernels with clusters, copies and products."""
 
 import itertools
+import re
 
 import pytest
 
 from ptxlab.analysis import pipeline
+from tests.analysis import test_asynchronous_faults as faults
 from tests.support import lessons
 
 MULTICAST = """
@@ -124,6 +126,20 @@ def test_a_finding_in_a_swizzled_tile_opens_at_the_element_that_it_names(lesson)
     moment = go(card, "finding", index=0)
     assert "`tile[3, 5]`" in moment["note"] and moment["element"] == 3 * 32 + 5
     assert float(moment["memory"]["page"]["actual"][3][5]) == card.card.report.setup.values["x"][3, 5]
+
+
+@pytest.mark.parametrize(
+    ("fault", "array", "element"),
+    [
+        ("no proxy fence before wgmma", "a", 0),
+        ("tensor memory freed while it is read", "tensor memory", 32 * 512),
+        ("a multicast over a tile that the other block still reads", "a in block 1", 0),
+    ],
+)
+def test_a_finding_at_a_whole_tile_opens_at_the_element_that_it_names(open_card, fault, array, element):
+    source = faults.HEAD + re.sub("«(.*?)¦.*?»", r"\1", (faults.FAULTS | faults.CLUSTER_FAULTS)[fault][2])
+    moment = go(open_card(source, "--block 128 --grid 2" + " --cluster 2" * ("block" in array)), "finding", index=0)
+    assert (moment["memory"]["name"], moment["element"]) == (array, element)
 
 
 def test_the_cluster_is_an_input(lesson):
