@@ -134,6 +134,11 @@ class Follower:
         elif entry.handed:
             yield from self._from_unit(source, value, link)
             return
+        elif "D" in entry.op.matrices:
+            yield from self._from_warp(source, link)
+        elif "matrix" in entry.op.matrices and "trans" in entry.op.instruction.modifiers:
+            yield from self._transposed(source, value, link)
+            return
         elif entry.access is None:
             first = source.thread // WARP * WARP
             for thread in range(first, first + WARP) if entry.op.effects.whole_warp else (source.thread,):
@@ -195,10 +200,33 @@ class Follower:
         factors = entry.handed.factors.get(thread - within % WARPGROUP, [])
         if _adds(entry, thread):
             yield from self._register(source, entry.frame, entry.registers[source.slot], thread, None, link)
-        for row, column in units.sums_in(entry.op, source.slot, within):
-            for lane, register in units.holders_of_row(entry.op, row):
+        sums = entry.op.matrices["D"]
+        for row, column in units.held_in(sums, source.slot, thread % WARP):
+            for lane, register in units.holders(entry.op.matrices.get("A"), row, None):
                 yield from self._register(source, entry.frame, register, thread - thread % WARP + lane, None, link)
-            yield from self._multiplied(source, factors, row, column, link)
+            top = within % WARPGROUP // WARP * sums.fragment.shape[0]
+            yield from self._multiplied(source, factors, top + row, column, link)
+
+    def _from_warp(self, source: _Source, link: Link) -> Iterator[_Found]:
+        entry, (warp, own) = self._entries[source.entry], divmod(source.thread, WARP)
+        for *stack, row, column in units.held_in(entry.op.matrices["D"], source.slot, own):
+            for role, index in {"C": (row, column), "A": (row, None), "B": (None, column)}.items():
+                for lane, register in units.holders(entry.op.matrices[role], *stack, *index):
+                    yield from self._register(source, entry.frame, register, warp * WARP + lane, None, link)
+
+    def _transposed(self, source: _Source, value: bytes | None, link: Link) -> Iterator[_Found]:
+        """The event has the word that a lane moved, and its register has halves of two other lanes' words."""
+        entry, (warp, own) = self._entries[source.entry], divmod(source.thread, WARP)
+        assert entry.access is not None
+        region, elements = entry.access.region, []
+        for half, (lane, other_half) in enumerate(units.transposed_partners(own)):
+            if source.in_memory:
+                yield from self._register(source, entry.frame, entry.access.sources[0], warp * WARP + lane, None, link)
+            else:
+                place = self._place(source._replace(thread=warp * WARP + lane)) + 2 * other_half
+                elements.append(self._arrays.spell(region, place)[0])
+                yield from self._written(source, region, place, 2, value and value[2 * half :][:2], link)
+        link.element = " and ".join(elements) or link.element
 
     def _from_tensor_core(self, source: _Source, link: Link) -> Iterator[_Found]:
         entry = self._entries[source.entry]

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptxlab.sim.code.ops import Op
-from ptxlab.sim.lanes import WARP, WARPGROUP
+from ptxlab.sim.code.ops import Holding
+from ptxlab.sim.lanes import WARP
 from ptxlab.sim.state.events import Copy, Tile
 from ptxlab.sim.state.regions import Region
 from ptxlab.sim.values.descriptors import CHUNK
+from ptxlab.sim.values.fragments import squares
 
 
 class Factor(NamedTuple):
@@ -47,20 +48,26 @@ def line_of(factors: list[Factor], role: str, number: int) -> Iterator[tuple[Reg
             number -= factor.length
 
 
-def sums_in(op: Op, register: int, thread: int) -> list[tuple[int, int]]:
-    """The rows and columns of a `wgmma`'s sums that a register holds. `thread` counts through its block."""
-    fragment, registers = op.matrices["D"]
-    (rows, columns), (warp, lane) = fragment.shape, divmod(thread % WARPGROUP, WARP)
-    held = fragment.positions[lane].reshape(len(registers), -1)[register]
-    return [(warp * rows + each // columns, each % columns) for each in held.tolist()]
+def held_in(holding: Holding, register: int, lane: int) -> list[list[int]]:
+    """The indices of the elements in one register."""
+    fragment, registers = holding
+    positions = fragment.positions[lane].reshape(len(registers), -1)[register]
+    return np.transpose(np.unravel_index(positions, fragment.shape)).tolist()
 
 
-def holders_of_row(op: Op, row: int) -> Iterator[tuple[int, str | None]]:
-    """The lanes and registers that hold a row of a `wgmma`'s A, if it is in registers."""
-    if "A" in op.matrices:
-        fragment, registers = op.matrices["A"]
-        rows = fragment.positions.reshape(WARP, len(registers), -1)[..., 0] // fragment.shape[1]
-        yield from ((lane, registers[each]) for lane, each in np.argwhere(rows == row % fragment.shape[0]).tolist())
+def holders(holding: Holding | None, *index: int | None) -> Iterator[tuple[int, str | None]]:
+    """The lanes and registers that hold an element or, with None for an axis, a row or a column."""
+    if holding is not None:
+        fragment, registers = holding
+        indices = np.unravel_index(fragment.positions.reshape(WARP, len(registers), -1), fragment.shape)
+        found = np.all([each == at for each, at in zip(indices, index, strict=True) if at is not None], axis=0)
+        yield from ((lane, registers[each]) for lane, each in np.argwhere(found.any(axis=2)).tolist())
+
+
+def transposed_partners(lane: int) -> Iterator[tuple[int, int]]:
+    """For each half of a lane's word of an 8x8 matrix, the lane and the half that have it after a transpose."""
+    for position in squares(1, True).positions[lane].tolist():
+        yield divmod(int(np.argmax(squares(1, False).positions == position)), 2)
 
 
 def origin_of(copies: list[Copy], region: Region, place: int) -> tuple[Region, int] | None:

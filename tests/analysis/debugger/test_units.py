@@ -72,6 +72,32 @@ def test_in_tritons_layouts_too(chip):
     assert inputs(why) == {a_name: line_of(a, 77, None), b_name: line_of(b, 21, None) | packed_with}
 
 
+def test_a_sum_of_mma_comes_from_one_row_and_one_column():
+    a, b = factors((16, 8), (8, 8))
+    why = kernel_of(11, "one-tile").debug(np.zeros((16, 8), np.float32), a, b, block=32).why("D", 9, 5)
+    assert inputs(why) == {"A": line_of(a, 9, None), "B": line_of(b, None, 5)}
+
+
+@pytest.mark.parametrize(("load", "store"), [(".trans", ""), ("", ".trans")])
+def test_a_transposed_matrix_is_followed_to_the_other_side_of_its_diagonal(load, store):
+    kernel = ptxlab.compile(f"""
+def k(y: u16[8, 8], x: u16[8, 8]):
+    tile = shared(u16, 8, 8)
+    for i in (tid.x, tid.x + 32):
+        tile[i // 8, i % 8] = x[i // 8, i % 8]
+    sync()
+    pair = ldmatrix.sync.aligned.m8n8.x1{load}.shared.b16(tile[tid.x % 8, 0])
+    sync()
+    stmatrix.sync.aligned.m8n8.x1{store}.shared.b16(tile[tid.x % 8, 0], (pair,))
+    sync()
+    for i in (tid.x, tid.x + 32):
+        y[i // 8, i % 8] = tile[i // 8, i % 8]""")
+    x = np.arange(64, dtype=np.uint16).reshape(8, 8)
+    found = inputs(kernel.debug(np.zeros_like(x), x, grid=1, block=32).why("y", 1, 6))["x"]
+    # A register is followed whole, with both of its halves.
+    assert found.keys() == ({(6, 1), (7, 1)} if load else {(6, 0), (6, 1), (7, 0), (7, 1)})
+
+
 def test_an_element_is_followed_out_through_a_store_and_in_through_a_load():
     x = np.arange(320, dtype=np.float32).reshape(10, 32)
     why = kernel_of(16, "negate-answer").debug(np.zeros_like(x), x, grid=3, block=32).why("y", 9, 7)
