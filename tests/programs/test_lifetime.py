@@ -90,8 +90,8 @@ def test_a_child_does_not_outlive_the_program(cases):
     assert_gone(cases.run("leaves_a_child").output)
 
 
-def test_killing_ptxlab_ends_the_program():
-    with start("--", "hangs_with_a_child") as run:
+def test_killing_ptxlab_ends_the_program(tmp_path):
+    with start("--", "hangs_with_a_child", environment={**os.environ, "TMPDIR": str(tmp_path)}) as run:
         pids = run.stdout.readline()
         run.send_signal(signal.SIGKILL)
     assert_gone(pids)
