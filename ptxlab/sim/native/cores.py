@@ -6,6 +6,7 @@ take them from the back, so that each core keeps much the same warps in its cach
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
 from collections.abc import Callable
@@ -117,7 +118,8 @@ class Helpers:
             if call is None or call.done():
                 self._table[Share.YIELD] = ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value or 0
                 self._context[Field.HAS_HELPERS] = 1
-                self._calls[number] = _pool(os.getpid()).submit(self._help)
+                with contextlib.suppress(RuntimeError):  # no thread can start, and the run loop does it all
+                    self._calls[number] = _pool(os.getpid()).submit(self._help)
 
     def _help(self) -> None:
         jit.entry(help_routine())(self._context.ctypes.data)  # `self` keeps both tables alive meanwhile

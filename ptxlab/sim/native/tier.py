@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import os
 import threading
@@ -147,5 +148,6 @@ class Tier(Shared):
         if history.is_covered is None:
             history.is_covered = coverage.covers_program(self._layout)
         if history.is_covered and self._mode not in history.jobs:
-            history.jobs[self._mode] = _Job(self._layout.program, self._mode)
+            with contextlib.suppress(RuntimeError):  # no thread can start, as when Python is shutting down
+                history.jobs[self._mode] = _Job(self._layout.program, self._mode)
         return history.jobs.get(self._mode)

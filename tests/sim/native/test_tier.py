@@ -1,8 +1,10 @@
 """When a launch moves to compiled code, and what keeps it from that."""
 
 import dataclasses
+import functools
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -50,10 +52,14 @@ assert not [name for name in sys.modules if name.startswith(("llvmlite", "ptxlab
         subprocess.run([sys.executable, "-c", script], check=True, cwd=EXAMPLES.parent)
 
 
-@pytest.mark.parametrize("lack", ["llvmlite", "a compiler that works"])
+@pytest.mark.parametrize("lack", ["llvmlite", "a thread", "a compiler that works"])
 def test_numpy_goes_on_without(lack, monkeypatch):
     if lack == "llvmlite":
         monkeypatch.setattr(tier, "has_llvmlite", lambda: False)
+    elif lack == "a thread":
+        closed = ThreadPoolExecutor()
+        closed.shutdown()
+        monkeypatch.setattr(tier, "_compiler", functools.cache(lambda: closed))
     else:
         monkeypatch.setattr(jit, "compiled", None)
     monkeypatch.setattr(tier, "_FIRST_COMPILE_SECONDS", 0)
