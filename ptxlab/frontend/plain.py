@@ -55,7 +55,7 @@ def _assemble_all(text: str, module: Module) -> None:
 
 
 def tie_lines(module: Module, info: KernelInfo, is_source: Callable[[str], bool], library: re.Pattern[str]) -> None:
-    """Fill in `source_lines` and `origins` from a compiler's `.loc` lines. Both arguments judge a file's name."""
+    """Fill in what `info` knows of lines, from a compiler's `.loc`. The last two arguments judge a file's name."""
     latest = None
     for instruction, places in locations(module):
         own = [index for index, (file, _) in enumerate(places) if is_source(file)]
@@ -63,8 +63,10 @@ def tie_lines(module: Module, info: KernelInfo, is_source: Callable[[str], bool]
         if latest is not None:
             info.source_lines[instruction.line] = latest
         # What a finding adds to its own line: the place in another file of the user's, and the calls that led there.
-        inner = [place for place in places[: own[0]] if not library.search(place[0])] if own else places
-        others = [f"in {PureWindowsPath(file).name}:{line}" for file, line in inner[:1]]
+        inner = [place for place in places[: own[0] if own else None] if not library.search(place[0])]
+        if inner and not own:
+            info.header_lines[instruction.line] = f"line {inner[0][1]} of {PureWindowsPath(inner[0][0]).name}"
+        others = [f"in {PureWindowsPath(file).name}:{line}" for file, line in (inner if own else inner or places)[:1]]
         callers = dict.fromkeys(f"called from line {places[at][1]}" for at in own[1:] if places[at] != places[own[0]])
         if others or callers:
             info.origins[instruction.line] = ", ".join([*others, *callers])

@@ -164,5 +164,6 @@ def first_difference(launch: Launch, on_gpu: Outcome, simulated: Outcome) -> str
 def _add_origins(launch: Launch, findings: list[Finding]) -> None:
     for finding in findings:
         origin = launch.info.origins.get(finding.ptx_line or 0)
-        if origin and origin not in finding.message:
+        named = launch.info.header_lines.get(finding.ptx_line or 0, origin)
+        if origin and named and named not in finding.message:
             finding.message += f" ({origin})"

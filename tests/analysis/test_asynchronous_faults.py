@@ -203,6 +203,13 @@ FAULTS = {
     «pass¦sync()»
     if tid.x < 32:
         tmem_free(d, 64)  # here"""),
+    "a free before a relaxed wait": ("race", "`tcgen05.dealloc`", f"""{MULTIPLY.replace("# there", "")}
+    mbarrier_wait(bars[1], 0){KEEP}  # there
+    mbarrier.arrive.relaxed.cta.shared.b64(bars[2])
+    if tid.x < 32:
+        while «False¦not mbarrier.try_wait.parity.relaxed.cta.shared.b64(bars[2], 0)»:
+            pass
+        tmem_free(d, 64)  # here"""),
     "tensor memory never freed": ("leak", "64 columns never freed", """
     if tid.x < 32:
         tmem_alloc(words[0], 64)  # here
@@ -252,6 +259,13 @@ CLUSTER_FAULTS = {
     «pass¦mbarrier_arrive(peer(bars, cluster_rank ^ 1)[2])»
     mbarrier_wait(bars[2], 0)
     y[tid.x, ctaid.x] = words[tid.x]  # here"""),
+    "a free before a relaxed barrier": ("race", "`tcgen05.dealloc`", f"""{MULTIPLY.replace("# there", "")}
+    mbarrier_wait(bars[1], 0)
+    y[tid.x, ctaid.x] = tmem_load(f32, d, 1)[0]  # there
+    barrier.cluster.arrive.relaxed()
+    «pass¦barrier.cluster.wait()»
+    if tid.x < 32:
+        tmem_free(d, 64)  # here"""),
     "a rank beyond the cluster": ("out-of-bounds", "block 2 of a cluster of 2", """
     cluster_sync()
     atomic_store(peer(words, cluster_rank «+¦^» 1)[tid.x], 1)  # here
@@ -305,6 +319,9 @@ def test_a_race_is_found_under_another_schedule_too(name):
          {"grid": 1}),
         ("may not have started",
          "    «pass¦cluster_sync()»\n    peer(words, cluster_rank ^ 1)[tid.x] = 1\n    cluster_sync()",
+         {"cluster": 2}),
+        ("lanes start at 0",
+         MULTIPLY + "    mbarrier_wait(bars[1], 0)\n    tmem_load(f32, d«+ (cluster_rank * 128 << 16)¦», 1)" + FREE,
          {"cluster": 2}),
     ],
 )  # fmt: skip

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from ptxlab.cli import main
 from ptxlab.sim.native.tier import tally
 from tests.support.engines import engine
 from tests.support.programs import Cases, cases_of
@@ -62,3 +63,16 @@ def test_without_checks_only_what_fails_on_a_gpu_too_is_found(cases, monkeypatch
     )
     assert [cases.run(case).findings for case in quiet] == [[]] * len(quiet)
     assert cases.run("a_host_pointer_for_a_kernel").errors
+
+
+def test_a_kernel_in_a_header_gets_one_finding_for_each_of_its_lines(tmp_path, capfd):
+    (tmp_path / "turn.cuh").write_text("""__global__ void turn(int *y) {
+    __shared__ int s[4][32];
+    for (int i = 0; i < 4; i++) s[i][threadIdx.x] = i;
+    for (int i = 0; i < 4; i++) y[32 * i + threadIdx.x] = s[i][31 - threadIdx.x];
+}""")
+    main_text = "int main() { int *y; cudaMalloc(&y, 512); turn<<<1, 32>>>(y); cudaFree(y); }"
+    (tmp_path / "p.cu").write_text(f'#include "turn.cuh"\n{main_text}')
+    assert main(["run", str(tmp_path / "p.cu")]) == 1
+    (finding,) = (line for line in capfd.readouterr().err.splitlines() if "(race)" in line)
+    assert "on line 4 of turn.cuh, which thread 31 wrote on line 3 of turn.cuh" in finding

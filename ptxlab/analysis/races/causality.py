@@ -10,7 +10,7 @@ import numpy as np
 from ptxlab.analysis.races.clocks import BLOCK_AXIS, DEVICE, THREAD_AXIS, WARP_AXIS, Clocks, Entries, combined
 from ptxlab.analysis.races.idioms import Idiom
 from ptxlab.analysis.races.stamps import ACTOR, ASYNC, Touch, as_array, changes, wide
-from ptxlab.analysis.races.survey import Survey, is_block_scoped
+from ptxlab.analysis.races.survey import RELAXABLE, Survey, is_block_scoped
 from ptxlab.ptx.effects import Action
 from ptxlab.sim.code.ops import Op
 from ptxlab.sim.lanes import ALL_LANES, WARP, are_whole_warps
@@ -292,7 +292,7 @@ class Causality:
         """The snapshots that a strong write releases: of the start of each release pattern that it ends."""
         op, lanes, released = signal.op, signal.lanes, sequences.released[reach]
         keys = wide(signal.cells) << _LANE_BITS | lanes
-        if op.effects.releases and (reach == NEAR or not is_block_scoped(op)):
+        if (op.effects.releases or self._is_excused(op)) and (reach == NEAR or not is_block_scoped(op)):
             snapshots = self._snapshot(lanes)
             if self._survey.writes_after_release:
                 released.update(zip(keys.tolist(), snapshots[:_ALSO].T.tolist(), strict=True))
@@ -306,7 +306,7 @@ class Causality:
     def _read(self, sequences: _Sequences, signal: Signal, reach: int, found: np.ndarray) -> None:
         op, _, cells, lanes, changed = signal
         observed, keys = sequences.observed[reach], wide(cells) << _LANE_BITS | lanes
-        if op.effects.acquires and (reach == NEAR or not is_block_scoped(op)):
+        if (op.effects.acquires or self._is_excused(op)) and (reach == NEAR or not is_block_scoped(op)):
             self._learn(lanes, self._clocks.join(found, _look_up(observed, keys)) if observed else found)
             return
         if self._survey.has_fence:
@@ -318,6 +318,9 @@ class Causality:
             )
         if Idiom.TICKET in self._idioms and op in self._survey.tickets:
             self._learn(lanes, found * changed)
+
+    def _is_excused(self, op: Op) -> bool:
+        return Idiom.RELAXED_ARRIVAL in self._idioms and op.effects.action in RELAXABLE
 
     def _arrive_on(self, sequences: _Sequences, signal: Signal) -> None:
         """An mbarrier shows an arrival to its waiters only once the arrival's phase has ended."""

@@ -13,7 +13,6 @@ import numpy as np
 
 from ptxlab.analysis.races.causality import NEAR, Causality, Epochs, Extent
 from ptxlab.analysis.races.clocks import DEVICE, UNIT_AXES, Entries
-from ptxlab.analysis.races.idioms import Idiom
 from ptxlab.analysis.races.stamps import ACTOR, ASYNC, changes, wide
 from ptxlab.ptx.effects import Unit
 from ptxlab.sim.code.ops import Op
@@ -87,7 +86,7 @@ class Completion(Causality):
     def cluster_arrive(self, op: Op, lanes: np.ndarray) -> None:
         if not self._cluster_arrivals.size:
             self._cluster_arrivals = np.zeros((5, self._extent.width), np.int64)
-        releases = op.effects.releases or Idiom.RELAXED_ARRIVAL in self._idioms
+        releases = op.effects.releases or self._is_excused(op)
         self._cluster_arrivals[:, lanes] = self._snapshot(lanes) if releases else self._fenced[NEAR][:, lanes]
 
     def cluster_met(self, lanes: np.ndarray) -> None:

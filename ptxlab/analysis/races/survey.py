@@ -11,6 +11,7 @@ from ptxlab.ptx.types import TYPES
 from ptxlab.sim.code.ops import Op, Routine, reachable
 from ptxlab.sim.code.program import Program
 
+RELAXABLE = (Action.CLUSTER_ARRIVE, Action.ARRIVE, Action.AWAIT_PHASE)  # meetings that need not release or acquire
 _OF_UNITS = (Action.CLUSTER_ARRIVE, Action.ALLOCATE, Action.FILL)
 
 
@@ -20,6 +21,7 @@ class Survey:
         self.has_units = any(op.effects.unit or op.effects.action in _OF_UNITS for op in program.ops())
         self.group_waits = [op for op in program.ops() if op.effects.action is Action.AWAIT]
         self.strong = [op for op in ordered if op.effects.reads_memory or op.effects.writes_memory]
+        self.meets_relaxed = any(op.effects.action in RELAXABLE and op.effects.order == "relaxed" for op in ordered)
         self.has_fence = any(op.effects.action is Action.FENCE for op in ordered)
         self.releases = any(op.effects.releases for op in ordered)
         self.has_acquiring_access = any(op.effects.acquires for op in self.strong)

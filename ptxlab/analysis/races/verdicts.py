@@ -131,6 +131,9 @@ class Judge:
                 apart = self._blocks_differ(lanes[positions], stamps)
                 positions, stamps = positions[apart], stamps[apart]
             racing = ~self._precedes(clash, frozenset(), positions, stamps)
+            if clash.access.region.space == "tensor" and self._survey.meets_relaxed and racing.any():
+                # Tensor memory is outside the memory model: the order of execution is enough.
+                racing &= ~self._precedes(clash, frozenset([Idiom.RELAXED_ARRIVAL]), positions, stamps)
             if racing.any():
                 if unordered is not None:
                     unordered[positions[racing]] = True

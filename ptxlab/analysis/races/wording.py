@@ -201,7 +201,9 @@ class Wording:
     def _is_joint_update(self, race: Race) -> bool:
         """As in `bins[b] += 1`, and not in `s[t] = s[t + 1]`, where each element has one writer."""
         access, index = race.access, spread(race.access.index, len(race.access.lanes))
-        same_line = self._reporter.line(race.other) == self._reporter.line(access.op) and race.other is not access.op
+        same_line = (
+            self._reporter.line_name(race.other) == self._reporter.line_name(access.op) and race.other is not access.op
+        )
         return same_line and access.kind == "store" and int(np.sum(index == index[race.position])) > 1
 
     def _blocks_differ(self, race: Race) -> bool:

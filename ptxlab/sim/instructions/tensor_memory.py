@@ -23,6 +23,10 @@ from ptxlab.sim.values import fragments
 
 # For each quarter of tensor memory, which 32 rows of the source it gets.
 _QUARTERS = {"warpx4": (0, 0, 0, 0), "warpx2::02_13": (0, 1, 0, 1), "warpx2::01_23": (0, 0, 1, 1), None: (0, 1, 2, 3)}
+_OF_THE_PAIR = (
+    f"counting on from the other block's {LANES}. That works on today's GPUs, but each block's lanes start at 0; "
+    f"subtract {LANES}"
+)
 
 
 def _by_warp(transfer: Transfer, group: Group, values: np.ndarray, what: str) -> Iterator[tuple[np.ndarray, int]]:
@@ -105,6 +109,10 @@ def _move(decoder: Decoder) -> Run:
         for lanes, start in _by_warp(transfer, group, address(group), "address in tensor memory"):
             (block, thread), first = divmod(int(lanes[0]), state.batch.block_width), start >> 16
             own = thread % LANES
+            if first // LANES == 1 == block % state.batch.layout.cluster_size % 2:
+                fault = f"{state.reporter.lane_name(lanes[0])} names lane {first} of tensor memory, {_OF_THE_PAIR}"
+                state.reporter.report("out-of-bounds", group.op, lanes, fault.__str__, "warning")
+                first -= LANES
             if not own <= first <= own + WARP - 1 - rows.max():
                 reach = f"warp {thread // WARP} can reach only lanes {own} to {own + WARP - 1}"
                 transfer.stop(

@@ -19,11 +19,11 @@ class Reporter:
         self.stdout: list[str] = []
         self.stdout_length = 0
         self._info = info
-        self._findings: dict[tuple[str, int], Finding] = {}
+        self._findings: dict[tuple[str, str], Finding] = {}
 
     def start_batch(self, batch: Batch) -> None:
         self._batch = batch
-        self._counted: dict[tuple[str, int], np.ndarray] = {}  # the lanes of this batch in each finding's count
+        self._counted: dict[tuple[str, str], np.ndarray] = {}  # the lanes of this batch in each finding's count
 
     def findings(self) -> list[Finding]:
         """Errors first, then in the order they happened."""
@@ -33,7 +33,7 @@ class Reporter:
         self, kind: str, op: Op, lanes: np.ndarray, message: Callable[[], str], severity: Severity = "error"
     ) -> None:
         """Notes a fault of `lanes` and goes on. `message`, about the first of them, is asked for only if it is new."""
-        key = (kind, self.line(op))
+        key = (kind, self.line_name(op))
         known = self._findings.get(key)
         if known is None or (known.severity, severity) == ("warning", "error"):
             self._findings[key] = self._finding(kind, severity, message(), op, lanes, known.count if known else 0)
@@ -56,13 +56,9 @@ class Reporter:
     def lane_name(self, lane: int) -> str:
         return self._batch.layout.thread_name(self._batch.first_thread + int(lane))
 
-    def line(self, op: Op) -> int:
-        """The source line, or failing that the negated PTX line."""
-        return self._info.source_lines.get(op.line, -op.line)
-
     def line_name(self, op: Op) -> str:
-        line = self.line(op)
-        return f"line {line}" if line > 0 else f"PTX line {-line}"
+        line = self._info.source_lines.get(op.line)
+        return f"line {line}" if line else self._info.header_lines.get(op.line, f"PTX line {op.line}")
 
     def _finding(self, kind: str, severity: Severity, message: str, op: Op, lanes: np.ndarray, count: int) -> Finding:
         batch = self._batch
