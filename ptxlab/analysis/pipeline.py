@@ -17,7 +17,7 @@ from ptxlab.ptx.effects import Action, Unit
 from ptxlab.sim.code.ops import Op
 from ptxlab.sim.code.program import Program
 from ptxlab.sim.lanes import WARP, run_starts, spread, warpgroup_leaders
-from ptxlab.sim.state.events import Access, Observer
+from ptxlab.sim.state.events import Access, Observer, Rendezvous
 from ptxlab.sim.state.group import Group
 from ptxlab.sim.state.layout import Layout
 from ptxlab.sim.state.mbarriers import Mbarrier
@@ -110,6 +110,7 @@ class Pipeline(Observer):
         self._flying: defaultdict[tuple[Unit | None, int], list[Work]] = defaultdict(list)  # by who started it
         self._told: defaultdict[Barrier, list[tuple[int, Work]]] = defaultdict(list)  # in which phase
         self._waits: dict[tuple[int, Barrier | None], Act] = {}  # by warp; None is the cluster's barrier
+        self._meetings: dict[int, list[Act]] = {}  # by warp
         self._touches: dict[tuple[int, Region, bool], Work] = {}  # since the last act
         self._updates: list[Access] = []
         self._last_sync = 0
@@ -135,7 +136,18 @@ class Pipeline(Observer):
         elif action is Action.CLUSTER_WAIT:
             self._wait(op, threads, None, False)
         elif action is Action.BARRIER:
-            self._act("barrier", op, threads)
+            for act in self._act("barrier", op, threads):
+                if "arrive" not in op.instruction.modifiers:
+                    act.end, self._meetings[act.thread // WARP] = (
+                        None,
+                        [*self._meetings.get(act.thread // WARP, ()), act],
+                    )
+
+    def rendezvous(self, rendezvous: Rendezvous) -> None:
+        lanes = rendezvous.lanes if rendezvous.waited is None else rendezvous.lanes[rendezvous.waited]
+        for warp in np.unique(self._own(lanes)[0] // WARP).tolist():
+            for act in self._meetings.pop(warp, ()):
+                act.end = self.batch.time
 
     def cluster_awaited(self, lanes: np.ndarray) -> None:
         for warp in np.unique(self._own(lanes)[0] // WARP).tolist():

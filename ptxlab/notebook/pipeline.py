@@ -103,6 +103,7 @@ class Chart:
             "kind": mark.kind,
             "from": self.column_at(mark.start - 1),
             "to": None if mark.end is None else self.column_at(mark.end - 1),
+            "isEndless": mark.end is None and not mark.label and not self._pipeline.cut_at,
             "thread": mark.thread,
             "line": self._lines[mark.op.line],
             "text": mark.text,
@@ -128,7 +129,7 @@ class Chart:
     def _act(self, act: Act) -> Mark:
         does, on = act.op.effects, f"`{self._name(act.barrier.place)}`" if act.barrier else ""
         work = "a copy" if does.unit in (Unit.INBOUND, Unit.OUTBOUND) else "products"
-        kind, text = str(act.kind), "meets the others at a barrier"
+        kind, text = str(act.kind), "is at a barrier"
         if act.kind == "start":
             assert does.unit is not None
             kind, text = _DOINGS[does.unit][0], f"starts {work}"

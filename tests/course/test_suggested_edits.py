@@ -54,7 +54,7 @@ def test_the_reduction_needs_both_barriers(barrier):
         (15, "ranks", "--cluster 2", "--cluster 4", "no whole number of clusters"),
         (15, "swap", " sync()", " cluster_sync()", "that block"),
         (15, "post", "[0], 32)", "[0], 33)", "1 of its 33 arrivals is missing"),
-        (15, "post", "[0], 32)", "[0], 1)", "error"),
+        (15, "post", "[0], 32)", "[0], 1)", "(deadlock)"),
         (16, "fetch", "s32 = 1", "s32 = 6", "[  0.0   0.0   0.0   0.0   0.0   0.0   0.0   0.0]]"),
         (16, "stream", "full[s], lap & 1", "full[s], 0", "(deadlock)"),
         (16, "stream", "if lap > 0:", "if False:", "(race)"),

@@ -25,10 +25,10 @@ def k(y: f32[2], x: f32[4, 8]):
 
 @pytest.fixture
 def lesson(open_card):
-    def make(number, cell_id, old="", new="", more=""):
+    def make(number, cell_id, old="", new="", more="", tail=""):
         flags, source = lessons.cell_of(number, cell_id)
         assert old in source
-        return open_card(source.replace(old, new), f"{flags} {more}")
+        return open_card(source.replace(old, new) + tail, f"{flags} {more}")
 
     return make
 
@@ -98,6 +98,16 @@ def test_a_deadlock_shows_who_waits_and_what_the_mbarrier_lacks(lesson):
     assert moment["memoryNotes"] == ["`full[0]` is an mbarrier, phase 0: 1 of 1 arrived, 96 bytes unexpected"]
 
 
+def test_a_warp_stands_at_a_barrier_until_the_others_come(lesson):
+    for bug, state in (("lap & 1", ""), ("0", "is at a barrier")):
+        card = lesson(
+            16, "stream", "lap & 1)\n            total", f"{bug})\n            total", "--block 96", "\n    sync()"
+        )
+        moment = go(card, "run", by=1, breakpoints=[])
+        first, last = spans(rows(moment)["warp 2"], "barrier")
+        assert first[0] == first[1] and (last[1] is None) == bool(state) and rows(moment)["warp 2"]["state"] == state
+
+
 @pytest.mark.parametrize("waits", [True, False])
 def test_each_block_of_a_multicast_ends_its_own_copy(open_card, waits):
     card = open_card(MULTICAST, "--grid 4 --block 1 --cluster 2", {"WAITS": waits})
@@ -108,6 +118,7 @@ def test_each_block_of_a_multicast_ends_its_own_copy(open_card, waits):
 def test_a_long_launch_is_cut_and_says_so(lesson, monkeypatch):
     monkeypatch.setattr(pipeline, "MOST_EVENTS", 200)
     chart = go(lesson(16, "stream", "s32 = 6", "s32 = 60"), "event", column=120)["pipeline"]
+    assert not any(mark["isEndless"] for row in chart["rows"] for mark in row["marks"])
     assert "goes on" in chart["cut"] and chart["first"] < chart["now"] == 120 < chart["stop"] == chart["first"] + 100
 
 

@@ -31,8 +31,8 @@ export class PipelineChart {
       button("‹ event", () => send({ kind: "event", by: -1 }), "Back an event of the pipeline (Shift+E)"),
       button("event ›", () => send({ kind: "event", by: 1 }), "To the next event of the pipeline (E)"),
     );
-    const head = h("div", "ptx-pipeline-head", {}, span("ptx-title", "Pipeline"), moves, this.range, this.keys);
-    put(this.element, head, this.chart, this.help);
+    const head = h("div", "ptx-pipeline-head", {}, span("ptx-title", "Pipeline"), moves, this.range);
+    put(this.element, head, this.chart, this.keys, this.help);
     this.chart.addEventListener("pointerleave", () => put(this.help, span("ptx-hint", this.hint)));
   }
 
@@ -62,9 +62,8 @@ export class PipelineChart {
         { style, "data-kind": mark.kind },
         mark.label,
       );
-      const isStuck = mark.to === null && !mark.label;
-      const text = `\`${row.name}\`, line ${this.shown(mark.line)}: ${mark.text}${isStuck ? ", and that never ends" : ""}.`;
-      element.classList.toggle("ptx-endless", isStuck);
+      const text = `\`${row.name}\`, line ${this.shown(mark.line)}: ${mark.text}${mark.isEndless ? ", and nothing ever ends that" : ""}.`;
+      element.classList.toggle("ptx-endless", mark.isEndless);
       element.addEventListener("pointerenter", () => put(this.help, ...prose(text)));
       element.addEventListener("click", (event) => {
         event.stopPropagation();

@@ -58,8 +58,10 @@ export interface Why {
 export interface Mark {
   kind: "wait" | "arrive" | "barrier" | "fill" | "drain" | "product" | "read" | "write" | "even" | "odd";
   from: number;
-  /** Null if it never ends. */
+  /** Null if it lasts past the last event. */
   to: number | null;
+  /** It should have ended, and never does. */
+  isEndless: boolean;
   /** Who starts it, numbered through the grid. */
   thread: number;
   line: number;

@@ -9,6 +9,7 @@ from typing import Any
 from ptxlab.base.errors import Dim3, with_editor_lines
 
 _LINKS_PRINTED = 60
+_MOST_OPERANDS = 4
 
 
 @dataclass(eq=False)
@@ -91,7 +92,8 @@ def _outline(root: Link) -> Iterator[tuple[Link, int, bool]]:
             seen.add(link)
             yield link, depth, opens
             inputs = [each for each in link.inputs if each not in seen]
-            main = max(inputs, key=lengths.__getitem__, default=None)
+            is_product = len(inputs) > _MOST_OPERANDS  # a row and a column, which stay in order
+            main = max(inputs[::-1] if is_product else inputs, key=lengths.__getitem__, default=None)
             pending += [(main, depth, False)] if main else []
             pending += [(each, depth + 1, True) for each in reversed(inputs) if each is not main]
 
