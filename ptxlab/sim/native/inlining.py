@@ -19,6 +19,7 @@ from ptxlab.sim.native.steps import U32, U64, Input, Kind, Step, given, qualifie
 from ptxlab.sim.native.traced import Node, Untraceable, named, node_of
 
 _MOST_INLINED = 4000  # instructions, beyond which calls are left to the NumPy engine
+_DEEPEST = 32  # the NumPy engine has the limit on depth, far beyond
 _MOST_WORDS = 64  # of one argument
 
 Passing = tuple[Frame, Operand | Variable, Frame, Operand | Variable]  # from a frame's operand to another's
@@ -50,7 +51,7 @@ class Inliner:
 
     def _call(self, step: Step) -> list[Step]:
         caller, op = step.frame, step.op
-        if step.kind is not Kind.CALL:
+        if step.kind is not Kind.CALL or caller.depth >= _DEEPEST:
             raise Untraceable
         (routine,), (results, _, arguments) = op.callees, calls.call_parts(op)
         self._inlined += len(routine.ops)

@@ -74,6 +74,12 @@ def test_a_register_that_only_an_earlier_call_has_set(again):
     assert (done["launches"], len(shown["findings"])) == (again, 1 - again)
 
 
+def test_the_limit_on_depth_holds():
+    chain = "".join(f".func f{n}() {{ call f{n - 1}; }}\n" for n in range(1, 260))
+    launch = ptxlab.compile(".func f0() { ret; }\n" + chain + ".entry k() { call f259; }")._plan(grid=1, block=1)
+    assert "256 deep" in under_both(launch, True)[0]["error"][0].message
+
+
 def test_the_debugger_stops_inside_a_call(kernel):
     def registers(name):
         with engine(name), small_batches():
