@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import ptxlab
+from ptxlab.analysis.races.idioms import Idiom
 from tests.support.cuda_tools import assert_assembles
 
 HEAD = """def k(y: f32[128, 64], x: f16[128, 64], w: f16[128, 64]):
@@ -55,6 +56,9 @@ FREE = """
         tmem_free(d, 64)
 """
 KEEP = "\n    y[tid.x, 0] = tmem_load(f32, d, 1)[0]"
+UNWAITED = """
+    v = asm("tcgen05.ld.sync.aligned.32x32b.x1.b32 {$0}, [$1];", d + u32(tid.x // 32 << 21), out=b32)  # there
+    """
 
 FAULTS = {
     "a tile read before its wait": ("race", "may still be writing; first wait for the phase", """
@@ -210,6 +214,12 @@ FAULTS = {
         while «False¦not mbarrier.try_wait.parity.relaxed.cta.shared.b64(bars[2], 0)»:
             pass
         tmem_free(d, 64)  # here"""),
+    "a load neither awaited nor used": ("race", "tcgen05.wait::ld", f"""{MULTIPLY.replace("# there", "")}
+    mbarrier_wait(bars[1], 0){UNWAITED}«pass¦asm("tcgen05.wait::ld.sync.aligned;")»
+    sync()
+    if tid.x < 32:
+        tmem_free(d, 64)  # here
+    y[tid.x, 0] = v"""),
     "tensor memory never freed": ("leak", "64 columns never freed", """
     if tid.x < 32:
         tmem_alloc(words[0], 64)  # here
@@ -272,6 +282,29 @@ CLUSTER_FAULTS = {
     cluster_sync()"""),
 }  # fmt: skip
 
+IDIOMS = {
+    Idiom.RELAXED_ARRIVAL: """
+    barrier.cluster.arrive«.relaxed¦»()
+    barrier.cluster.wait()
+    mbarrier_arrive(peer(bars, cluster_rank ^ 1)[2])
+    cluster_sync()""",
+    Idiom.USED_LOAD: f"""{MULTIPLY}
+    mbarrier_wait(bars[1], 0){UNWAITED}«pass¦asm("tcgen05.wait::ld.sync.aligned;")»
+    y[tid.x, ctaid.x] = v{FREE}""",
+    Idiom.UNFENCED_COPY: f"""{LOAD}
+    sync()
+    if tid.x == 0:
+        cp.async.ca.shared.global(a[0, 0], w[0, 0], 16)
+        cp.async.wait_all()
+        «pass¦fence_proxy()»
+    sync()
+    acc = accumulator(f32, 64)
+    wgmma_fence()
+    wgmma(acc, a, b)
+    wgmma_commit()
+    wgmma_wait()""",
+}
+
 
 def findings(body, mended, **shape):
     source = HEAD + re.sub("«(.*?)¦(.*?)»", r"\2" if mended else r"\1", body)
@@ -323,6 +356,7 @@ def test_a_race_is_found_under_another_schedule_too(name):
         ("lanes start at 0",
          MULTIPLY + "    mbarrier_wait(bars[1], 0)\n    tmem_load(f32, d«+ (cluster_rank * 128 << 16)¦», 1)" + FREE,
          {"cluster": 2}),
+        *((idiom.reliance, body, {"cluster": 2}) for idiom, body in IDIOMS.items()),
     ],
 )  # fmt: skip
 def test_what_mostly_works_is_a_warning(words, body, shape):

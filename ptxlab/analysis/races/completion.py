@@ -13,6 +13,7 @@ import numpy as np
 
 from ptxlab.analysis.races.causality import NEAR, Causality, Epochs, Extent
 from ptxlab.analysis.races.clocks import DEVICE, UNIT_AXES, Entries
+from ptxlab.analysis.races.idioms import Idiom
 from ptxlab.analysis.races.stamps import ACTOR, ASYNC, changes, wide
 from ptxlab.ptx.effects import Unit
 from ptxlab.sim.code.ops import Op
@@ -70,6 +71,10 @@ class Completion(Causality):
         heads = self._clocks.release(self._ends[track][lanes[firsts]], np.full(len(series), DEVICE), series, ended)
         self._ends[track][lanes] = heads = heads[firsts.cumsum() - 1]
         self._learn(lanes, heads)
+
+    def load_used(self, lanes: np.ndarray, times: np.ndarray) -> None:
+        if Idiom.USED_LOAD in self._idioms:
+            self.end(Track(Unit.TENSOR_LOADS), lanes, times)
 
     def _work_told(self, op: Op, lanes: np.ndarray, sets: np.ndarray) -> Entries | None:
         if op.effects.unit is None:

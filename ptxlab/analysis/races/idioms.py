@@ -21,6 +21,11 @@ class Idiom(Enum):
         "a relaxed arrival at the cluster's barrier stands in for releasing an mbarrier's set-up",
         "put a `fence.mbarrier_init` between the two",
     )
+    USED_LOAD = (
+        "using the registers of a `tcgen05.ld` stands in for waiting for it",
+        "put a `tcgen05.wait::ld` before that use",
+    )
+    UNFENCED_COPY = "the wait for a `cp.async` stands in for a proxy fence", "put a `fence.proxy.async` after that wait"
     FIRST_GUESS = "a plain load makes the first guess of a compare-and-swap", "make it {atomic_load}"
     MIXED_SIZES = "atomic accesses of different sizes overlap", "give them one size"
     READ_ONLY = (

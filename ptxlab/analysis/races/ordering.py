@@ -102,6 +102,10 @@ class Ordering:
         self._has_clocks = True
         self._note(len(lanes), Completion.end, track, lanes, times)
 
+    def load_used(self, lanes: np.ndarray, times: np.ndarray) -> None:
+        self._idioms.add(Idiom.USED_LOAD)
+        self._note(len(lanes), Completion.load_used, lanes, times)
+
     def arrive(self, lanes: np.ndarray, barrier: int) -> None:
         if barrier not in self._arrival_times:
             self._arrival_times[barrier] = np.zeros(self._batch.width, np.int64)

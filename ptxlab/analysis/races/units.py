@@ -25,15 +25,19 @@ class Units:
         self._batch, self._ordering = batch, ordering
         self._groups = Groups(batch.width, survey.group_waits)
         self._accumulators = Accumulators(batch, reporter)
+        self._loads: dict[str, np.ndarray] = {}  # by register: when each lane's unused `tcgen05.ld` into it began
         self.lifetimes = Lifetimes(batch, reporter, ordering)
 
     def issue(self, op: Op, group: Group, guard: np.ndarray | None) -> None:
         action, has_registers = op.effects.action, self._accumulators.concerns(op, group.frame)
-        if action not in _CONTROLS and not has_registers:
+        has_loads = op.effects.unit is Unit.TENSOR_LOADS or not self._loads.keys().isdisjoint(op.reads)
+        if action not in _CONTROLS and not has_registers and not has_loads:
             return
         lanes = group.lanes if guard is None else group.lanes[spread(guard, len(group.lanes))]
         if not len(lanes):
             return
+        if has_loads:
+            self._follow_loads(op, lanes)
         if action is Action.COMMIT:
             self._groups.commit(op, lanes, self._batch.time)
         elif action is Action.AWAIT:
@@ -41,10 +45,25 @@ class Units:
         elif action is Action.CLUSTER_ARRIVE:
             self._ordering.cluster_arrive(op, lanes)
             self.lifetimes.cluster_arrive(lanes)
-        elif action is not Action.PROXY_FENCE:
+        elif has_registers:
             self._accumulators.issue(op, group.frame, lanes)
-        elif op.effects.proxy == "async":
+        elif action is Action.PROXY_FENCE and op.effects.proxy == "async":
             self._ordering.note(Completion.proxy_fence, lanes, op)
+
+    def _follow_loads(self, op: Op, lanes: np.ndarray) -> None:
+        """A GPU holds up the first use of a loaded register until the load has ended."""
+        if op.effects.unit is not Unit.TENSOR_LOADS:
+            for times in (self._loads[name] for name in op.reads if name in self._loads):
+                if len(users := lanes[times[lanes] != 0]):
+                    self._ordering.load_used(users, times[users])
+                    times[users] = 0
+        elif op.writes:
+            times = self._loads.get(op.writes[0], np.zeros(self._batch.width, np.int64))
+            times[lanes] = self._batch.time
+            self._loads |= dict.fromkeys(op.writes, times)
+        else:
+            for times in {id(each): each for each in self._loads.values()}.values():
+                times[lanes] = 0
 
     def _await(self, op: Op, lanes: np.ndarray) -> None:
         unit, times = op.effects.unit, self._groups.ended(op, lanes, self._batch.time)

@@ -114,8 +114,17 @@ class Judge:
             if len(asked):
                 asked = asked[~self._ordering.is_fenced(access.region.space, stamps[asked], touch.lanes[asked])]
             if len(asked) and len(asked := asked[self._ordering.precedes(stamps[asked], touch.lanes[asked])]):
-                race = self._race(access, element, int(asked[0]), int(stamps[asked[0]]), WRITE)
-                self._reporter.report("race", access.op, touch.lanes[asked], partial(self._wording.unfenced, race))
+                self._report_unfenced(access, element, asked, stamps[asked])
+
+    def _report_unfenced(self, access: Access, element: int, positions: np.ndarray, stamps: np.ndarray) -> None:
+        is_copy = [(time, access.region.address) in self._copies for time in (stamps >> 32).tolist()]
+        worst, lanes = int(np.argmin(is_copy)), access.lanes[positions]
+        race = self._race(access, element, int(positions[worst]), int(stamps[worst]), WRITE)
+        if is_copy[worst]:
+            message = partial(self._wording.warning, race, [Idiom.UNFENCED_COPY])
+            self._reporter.report("race", access.op, lanes, message, "warning")
+        else:
+            self._reporter.report("race", access.op, lanes, partial(self._wording.unfenced, race))
 
     def _compare(self, clash: _Clash, touch: Touch) -> Cells | None:
         """Reports the races, and gives the cells whose history of that manner is no longer needed."""

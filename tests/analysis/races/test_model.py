@@ -5,6 +5,7 @@ import pytest
 
 import ptxlab
 from ptxlab.analysis.races.idioms import Idiom
+from tests.analysis.test_asynchronous_faults import IDIOMS as ASYNCHRONOUS_IDIOMS
 from tests.support.cuda_tools import nvcc_ptx
 from tests.support.twins import SIGNATURE, blamed_line, findings, twin
 
@@ -266,7 +267,11 @@ def test_the_race_is_an_error_at_its_line(name):
     assert any(words in each.message and f"line {blamed_line(source)}" in each.message for each in errors), errors
 
 
-@pytest.mark.parametrize("idiom", Idiom)
+def test_every_idiom_has_a_kernel():
+    assert {*IDIOMS, *ASYNCHRONOUS_IDIOMS} == set(Idiom)
+
+
+@pytest.mark.parametrize("idiom", IDIOMS)
 def test_an_idiom_is_a_warning_that_names_it(idiom):
     source = twin(IDIOMS[idiom], mended=False)
     (finding,) = findings(source)
