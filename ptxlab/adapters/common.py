@@ -50,6 +50,7 @@ class Call:
     kernel: CompiledKernel
     values: Sequence[object]
     shape: dict[str, Any]  # the arguments of `CompiledKernel.shape`
+    is_empty: bool = False  # it has no blocks, which the library takes as nothing to do
 
 
 class Adapted:
@@ -119,9 +120,12 @@ class Launcher:
     def __init__(self, adapted: Adapted, shape: Any) -> None:
         self._adapted, self._shape = adapted, shape
 
-    def __call__(self, /, *args: Any, **named: Any) -> AdaptedRun:
+    def __call__(self, /, *args: Any, **named: Any) -> AdaptedRun | None:
         owner = self._adapted
-        kernel, arguments, launch = self._bind(args, named)
+        call = owner._prepare(self._shape, args, named)
+        if call.is_empty:
+            return None
+        kernel, (arguments, launch) = call.kernel, self._bind(call)
         check_writable(arguments)
         backend, _ = backends.choose(owner._backend, owner._schedule, launch.module.target, launch.on_device)
         before = on_copies(on_host(launch, gpu.download))
@@ -148,13 +152,12 @@ class Launcher:
         return _debug(self._plan(args, named), self._adapted._schedule)
 
     def _plan(self, args: Sequence[Any], named: dict[str, Any]) -> Launch:
-        return on_copies(on_host(self._bind(args, named)[2], gpu.download))
+        return on_copies(on_host(self._bind(self._adapted._prepare(self._shape, args, named))[1], gpu.download))
 
-    def _bind(self, args: Sequence[Any], named: dict[str, Any]) -> tuple[CompiledKernel, Any, Launch]:
-        call = self._adapted._prepare(self._shape, args, named)
+    def _bind(self, call: Call) -> tuple[Any, Launch]:
         arguments = call.kernel.check(call.values)
         shape = call.kernel.shape(arguments, **call.shape)
-        return call.kernel, arguments, call.kernel.bind(arguments, shape, self._adapted._timeout)
+        return arguments, call.kernel.bind(arguments, shape, self._adapted._timeout)
 
 
 class AdaptedRun(Run):

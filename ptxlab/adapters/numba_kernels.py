@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from ptxlab.adapters.common import Adapted, Call, as_array, kernel_of, memory_of, require, source_of
+from ptxlab.adapters.common import Adapted, Call, Launcher, as_array, kernel_of, memory_of, require, source_of
 from ptxlab.base.errors import ArgumentError, BackendError, CompileError
 from ptxlab.base.info import KernelInfo
 from ptxlab.launch.casting import describe
@@ -24,6 +24,7 @@ from ptxlab.ptx.header import target_number
 from ptxlab.ptx.types import TYPES, type_name
 from ptxlab.runtime.compiled import CompiledKernel
 
+_FORALL_BLOCK = 256  # where Numba would ask the GPU for the size that fills it best
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 
 
@@ -43,6 +44,11 @@ class NumbaKernel(Adapted):
                 raise BackendError(f"ptxlab does not run a Numba kernel that has `{option}=`; leave that out")
         super().__init__(self._function.__name__, *settings)
         self._compiled: dict[object, CompiledKernel] = {}
+
+    def forall(self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0) -> Launcher:
+        """At least `ntasks` threads, in blocks of `tpb`."""
+        block = tpb or _FORALL_BLOCK
+        return self[-(-ntasks // block), block, stream, sharedmem]
 
     def _prepare(self, shape: Any, args: Sequence[Any], named: dict[str, Any]) -> Call:
         from numba.cuda.typing.typeof import typeof
@@ -92,7 +98,7 @@ def from_numba(
     check: bool = True,
     timeout: float | None = 10.0,
     schedule: int | None = None,
-) -> Adapted:
+) -> NumbaKernel:
     """A `@cuda.jit` kernel, to be called as `kernel[grid, block](*args)` on NumPy arrays or PyTorch CPU tensors.
 
     `arch` is the target: by default the GPU's, or sm_75 where there is none. The rest is as for `Kernel.launch`.

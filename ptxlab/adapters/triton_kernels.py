@@ -110,7 +110,7 @@ class TritonKernel(Adapted):
             "shared": about.shared,
             "cooperative": about.launch_cooperative_grid,
         }
-        return Call(self._compiled[key][1], [value for _, value in words], launch)
+        return Call(self._compiled[key][1], [value for _, value in words], launch, is_empty=0 in grid)
 
 
 def from_triton(
@@ -246,6 +246,9 @@ def _compile(function: Any, signature: Any, constants: Any, attributes: Any, tar
                 line = source.count("\n", 0, source.index(cause.src)) + getattr(cause.node, "lineno", 1)
         message = getattr(cause, "error_message", None) or (str(cause) if cause is not error else "")
         raise CompileError(message or str(error), line, source=source) from None
+    except RuntimeError as error:
+        message = f"Triton's compiler fails on this kernel ({error}), and has said why on standard error"
+        raise CompileError(message, function.def_file_line_number, source=source_of(function.fn)) from error
 
 
 @contextlib.contextmanager

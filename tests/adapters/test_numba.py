@@ -107,3 +107,14 @@ def test_code_that_numba_would_link_in_is_refused():
 
     with pytest.raises(ptxlab.BackendError, match=r"`cudaCG.*Numba would link in"):
         ptxlab.from_numba(waits)[1, 1](np.zeros(1))
+
+
+@pytest.mark.parametrize(("tpb", "threads"), [(0, 512), (32, 320)])
+def test_forall_rounds_up_to_whole_blocks(tpb, threads):
+    @cuda.jit
+    def mark(y):
+        y[cuda.grid(1)] = 1
+
+    y = np.zeros(1024, np.int32)
+    ptxlab.from_numba(mark).forall(300, tpb)(y)
+    assert (y == (np.arange(1024) < threads)).all()

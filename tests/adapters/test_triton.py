@@ -163,3 +163,18 @@ def test_mistakes_in_the_call_or_the_source_are_named():
     ]:
         with pytest.raises(ptxlab.ArgumentError, match=words):
             call()
+
+
+def test_a_grid_with_no_programs_does_nothing_as_in_triton():
+    empty = torch.zeros(0)
+    assert ptxlab.from_triton(axpy)[lambda meta: (triton.cdiv(0, meta["BLOCK"]),)](empty, empty, 2.0, 0) is None
+
+
+def test_a_failure_of_tritons_later_passes_is_a_compile_error(monkeypatch):
+    def fail(*_):
+        raise RuntimeError("PassManager::run failed")
+
+    monkeypatch.setattr(triton, "compile", fail)
+    with pytest.raises(ptxlab.CompileError, match="PassManager") as caught:
+        ptxlab.from_triton(collide)[(1,)](np.zeros(1, np.int32))
+    assert caught.value.line == inspect.getsourcelines(collide.fn)[1] + 1
