@@ -207,7 +207,7 @@ def _link(nvcc: str, built: Executable, flags: CudaFlags, for_simulator: bool) -
             calls = list({*calls, "cuTensorMapEncodeTiled"})
         (home / "calls.c").write_text(shim.stubs(calls))
         stand_in, built.abi = yield from shim.provide(nvcc, home)
-        inputs += [stand_in.name, "calls.c", "-cudart=none", "-cudadevrt=none", "-lpthread"]
+        inputs += [stand_in.name, "calls.c", "-cudart=none", "-cudadevrt=none", "-lpthread", "-ldl"]
         libraries = [name for name in libraries if not re.match(f"cuda|{_LIBRARY}", name)]
     inputs += [f"-L{cuda.for_a_shell(each, home / f'lib{at}')}" for at, each in enumerate(flags.library_folders)]
     command = [nvcc, "--no-device-link", _HOST_OPTIONS, *flags.host_words, *inputs, *(f"-l{n}" for n in libraries)]

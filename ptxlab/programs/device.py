@@ -13,6 +13,7 @@ import numpy as np
 
 from ptxlab.base.errors import Finding, Severity
 from ptxlab.programs.building import Executable
+from ptxlab.programs.guards import Guards
 from ptxlab.programs.kernels import Function, Module
 from ptxlab.programs.memory import HEAP_ADDRESS, Allocation, Memory, Texture
 from ptxlab.programs.places import Places
@@ -27,6 +28,7 @@ from ptxlab.sim.state.regions import Space
 T = TypeVar("T")
 
 _FIRST_HANDLE = 0x1F00 << 32
+_SPELLINGS = {"cudaHostAlloc": "cuda(?:HostAlloc|MallocHost)"}  # the header's template for the one calls the other
 _NAMED_BY = re.compile(r"&\s*\(?\s*([A-Za-z_](?:\w|\.|->|\[[^\]]*\])*)|(\w+)\s*(?:\(|=|\{)")
 
 
@@ -51,6 +53,7 @@ class Device:
         assert built.abi is not None
         self.built, self.abi, self.wire, self.settings, self.report = built, built.abi, wire, settings, report
         self.places, self.memory, self.streams = Places(built), Memory(wire), Streams()
+        self.guards = Guards(wire, self.streams)
         self.heap = Heap(Space("global"), HEAP_ADDRESS)
         self.call = Call("", 0, (), ())  # the one being answered
         self.callback = (0, 0, 0)  # for the program to run as that call returns
@@ -68,7 +71,7 @@ class Device:
         self._handles: dict[int, Any] = {}
         self._numbers = itertools.count(_FIRST_HANDLE, 16)
         self._own_streams: dict[int, Stream] = {}  # by thread
-        self._guarded: dict[Allocation, int] = {}  # with the number of writes that the host has not waited for
+        self._callers: dict[tuple[Place, str], list[tuple[int, ...]]] = {}  # of a line that makes a call more than once
         self._reported: set[tuple[str, str, SourceFile, int | None]] = set()
 
     @property
@@ -83,8 +86,12 @@ class Device:
     def name_in_source(self, otherwise: str) -> str:
         """What the calling line calls the thing that it makes: `d_x` in `cudaMalloc(&d_x, n)`."""
         code = self.place.code
-        if (call := code.find(self.name)) >= 0:
-            found = _NAMED_BY.search(code, call + len(self.name))
+        if calls := list(re.finditer(rf"\b{_SPELLINGS.get(self.name, self.name)}\b", code)):
+            callers = self._callers.setdefault((self.place, self.name), [])
+            if len(calls) > 1 and self.call.frames not in callers:
+                callers.append(self.call.frames)
+            call = calls[callers.index(self.call.frames) % len(calls) if callers else 0]
+            found = _NAMED_BY.search(code, call.end())
             return found[1] if found and found[1] else otherwise
         declared = re.search(r"vector\s*<.*>\s*(\w+)", code)
         return declared[1] if declared else otherwise
@@ -183,7 +190,7 @@ class Device:
         return self.streams.issue(stream, what or f"`{self.name}`", self.place)
 
     def touch(self, allocation: Allocation, touch: Touch | None) -> None:
-        """Holds some work's use of an allocation against other streams', and keeps the host off what it writes."""
+        """Holds some work's use of an allocation against other streams', and keeps the host off it."""
         if touch is None or not self.settings.check:
             return
         if race := self.streams.note(allocation, touch):
@@ -194,23 +201,14 @@ class Device:
                 f"{other.work.what} on {other.work.place} {VERBS[other.kind]} in {other.work.stream.name}, and nothing "
                 "orders the two; use one stream, or `cudaEventRecord` and `cudaStreamWaitEvent`",
             )
-        if allocation.offset is not None and touch.kind != "load":
-            self.wire.protect(allocation.address + touch.start, allocation.address + touch.end, usable=False)
-            self._guarded[allocation] = -1
+        if allocation.offset is not None:
+            self.guards.add(allocation, touch)
 
     def wait(self, *clocks: Clock) -> None:
         """The host waits for that work, sees what kernels have printed, and learns if one has failed."""
         for clock in clocks:
             join(self.streams.host, clock)
-        for allocation, known in list(self._guarded.items()):
-            pending = [] if allocation.freed else self.streams.unawaited_writes(allocation)
-            if len(pending) != known and not allocation.freed:
-                self.wire.protect(allocation.address, allocation.end, usable=True)
-                for each in pending:
-                    self.wire.protect(allocation.address + each.start, allocation.address + each.end, usable=False)
-            self._guarded[allocation] = len(pending)
-            if not pending:
-                del self._guarded[allocation]
+        self.guards.lift()
         self.show_printed()
         if self.fault:
             self.is_broken = True

@@ -1,6 +1,7 @@
 // Stands in for the CUDA runtime inside a program. It knows nothing of what the calls mean: it sends each one to
 // ptxlab (`wire.py` is the other end), does what it is told to the program's memory, and returns the answer.
 #include <cuda_runtime_api.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -19,7 +20,7 @@ typedef uint64_t u64;
 namespace {
 
 enum { ARGUMENTS = 12, FRAMES = 64, STAGE_BYTES = 4 << 20 };
-enum Order : u64 { RETURN, READ, WRITE, MAP, UNMAP, PROTECT, PRINT };
+enum Order : u64 { RETURN, READ, WRITE, MAP, UNMAP, PROTECT, MEASURE, PRINT };
 struct Trace { u64 count, frames[FRAMES]; };
 struct Request { char name[64]; u64 thread, arguments[ARGUMENTS]; Trace trace; };
 struct Command { Order order; u64 a, b, c, d; };
@@ -51,6 +52,34 @@ _Unwind_Reason_Code add_frame(_Unwind_Context *context, void *to) {
     return trace.count < FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
 
+// The sizes of the host's allocations, for copies to be held to. A slot is one word, so threads need no lock: the part
+// of an address that its index does not imply, above a size. An allocation that loses its slot just goes unchecked.
+enum { SIZE_BITS = 36 };
+u64 sizes[1 << 16];
+
+u64 *slot_of(u64 address) { return sizes + (uint16_t)(address >> 4 ^ address >> 20); }
+
+u64 size_at(u64 address) {
+    u64 slot = __atomic_load_n(slot_of(address), __ATOMIC_RELAXED);
+    return address % 16 == 0 && slot >> SIZE_BITS == address >> 20 ? slot % (1ull << SIZE_BITS) : 0;
+}
+
+void *remember(void *data, u64 size) {
+    u64 address = (u64)data;
+    if (address && address % 16 == 0 && !(address >> 48) && !(size >> SIZE_BITS))
+        __atomic_store_n(slot_of(address), address >> 20 << SIZE_BITS | size, __ATOMIC_RELAXED);
+    return data;
+}
+
+void *forget(void *data) { return size_at((u64)data) ? remember(data, 0) : data; }
+
+// Of the C library or a sanitizer. Null while `dlsym` itself allocates, which it can do without.
+template <class F> F *original(F *&found, const char *name) {
+    static thread_local volatile bool is_looking;
+    if (!found && !is_looking) is_looking = true, found = (F *)dlsym(RTLD_NEXT, name), is_looking = false;
+    return found;
+}
+
 // Bytes go through system calls, which answer a bad address with an error and not with a crash.
 u64 obey(const Command &c) {
     void *at = (void *)c.a;
@@ -60,6 +89,7 @@ u64 obey(const Command &c) {
     case MAP: return mmap(at, c.b, PROT_READ | PROT_WRITE, MAP_SHARED, shared_file, c.c) == at;
     case UNMAP: return !munmap(at, c.b);
     case PROTECT: return !mprotect(at, c.b, c.c);
+    case MEASURE: return size_at(c.a);
     default: return fwrite(stage, 1, c.b, stdout) == c.b && !fflush(stdout);
     }
 }
@@ -86,6 +116,21 @@ extern "C" u64 ptxlab_call(const char *name, const u64 *arguments) {
     if (command.b) ((void (*)(u64, u64, u64))command.b)(command.c, 0, command.d);  // a stream's callback
     errno = saved;
     return command.a;
+}
+
+// `new` and the standard containers come here too.
+#define ALLOCATOR(name, parameters, arguments, size)                           \
+    extern "C" __attribute__((weak)) void *name parameters noexcept {          \
+        static decltype(name) *next;                                           \
+        return original(next, #name) ? remember(next arguments, size) : nullptr; \
+    }
+ALLOCATOR(malloc, (size_t size), (size), size)
+ALLOCATOR(calloc, (size_t count, size_t size), (count, size), count * size)
+ALLOCATOR(realloc, (void *data, size_t size), (forget(data), size), size)
+
+extern "C" __attribute__((weak)) void free(void *data) noexcept {
+    static decltype(free) *next;
+    if (original(next, "free")) next(forget(data));
 }
 
 #define FORWARD(...) (cudaError_t) ptxlab_call(__func__, Arguments{{__VA_ARGS__}}.values)

@@ -94,7 +94,7 @@ class Streams:
     def note(self, allocation: Allocation, touch: Touch) -> tuple[Touch, int] | None:
         """Gives an earlier touch that races with this one, and a byte of both."""
         stream, race = touch.work.stream, None
-        earlier: list[Touch] = [each for each in allocation.touches if not each.work.is_done_by(self.host)]
+        earlier = self.unawaited(allocation)
         for other in earlier:
             conflicts = "store" in (touch.kind, other.kind) or touch.kind != other.kind
             if race is None and conflicts and not other.work.is_done_by(stream.clock):
@@ -105,8 +105,8 @@ class Streams:
         allocation.touches = [*earlier[-_TOUCHES_KEPT:], touch]
         return race
 
-    def unawaited_writes(self, allocation: Allocation) -> list[Touch]:
-        return [each for each in allocation.touches if each.kind != "load" and not each.work.is_done_by(self.host)]
+    def unawaited(self, allocation: Allocation) -> list[Touch]:
+        return [each for each in allocation.touches if not each.work.is_done_by(self.host)]
 
 
 def join(clock: Clock, other: Clock) -> None:

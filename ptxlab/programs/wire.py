@@ -23,7 +23,7 @@ _COMMAND = struct.Struct("<5Q")
 
 
 class _Order(IntEnum):
-    RETURN, READ, WRITE, MAP, UNMAP, PROTECT, PRINT = range(7)
+    RETURN, READ, WRITE, MAP, UNMAP, PROTECT, MEASURE, PRINT = range(8)
 
 
 class Call(NamedTuple):
@@ -90,7 +90,7 @@ class Wire:
             self._hand_over(_Order.PRINT, 0, np.frombuffer(text.encode(errors="replace"), np.uint8))
 
     def map(self, address: int, size: int, offset: int) -> bool:
-        return self._order(_Order.MAP, address, size, offset)
+        return bool(self._order(_Order.MAP, address, size, offset))
 
     def unmap(self, address: int, size: int, offset: int) -> None:
         self._order(_Order.UNMAP, address, size)
@@ -100,10 +100,14 @@ class Wire:
         with contextlib.suppress(OSError):  # it only saves memory
             self._map.madvise(mmap.MADV_REMOVE, offset, size)
 
-    def protect(self, start: int, end: int, usable: bool) -> None:
-        """The whole pages around a range of addresses."""
+    def protect(self, start: int, end: int, reads: bool = True, writes: bool = True) -> None:
+        """Says what the host may do with the whole pages around a range of addresses."""
         first = start // PAGE * PAGE
-        self._order(_Order.PROTECT, first, end - first, (mmap.PROT_READ | mmap.PROT_WRITE) * usable)
+        self._order(_Order.PROTECT, first, end - first, mmap.PROT_READ * reads | mmap.PROT_WRITE * writes)
+
+    def measure(self, address: int) -> int:
+        """The size of what `malloc` or `new` gave at exactly that address; 0 if it is not known."""
+        return self._order(_Order.MEASURE, address, 0)
 
     def _hand_over(self, order: _Order, address: int, data: np.ndarray) -> None:
         for start in range(0, len(data), STAGE_BYTES):
@@ -112,7 +116,7 @@ class Wire:
             if not self._order(order, address + start, len(part)):
                 raise BadAddress(address + start)
 
-    def _order(self, order: _Order, address: int, size: int, extra: int = 0) -> bool:
+    def _order(self, order: _Order, address: int, size: int, extra: int = 0) -> int:
         self._send(order, address, size, extra, 0)
         while order is _Order.PRINT and self.on_waiting:
             output, drain = self.on_waiting
@@ -120,7 +124,7 @@ class Wire:
                 break
             if not drain():
                 self.on_waiting = None
-        return any(self._take(8))
+        return int.from_bytes(self._take(8), "little")
 
     def _send(self, *words: int) -> None:
         try:

@@ -104,6 +104,9 @@ def copy(device: Device, to: Rows, from_: Rows, box: Box, direction: int, stream
         return
     target, source = _Side(device, to, box, "writes"), _Side(device, from_, box, "reads")
     _check_direction(device, target, source, direction)
+    for end, address, verb in ((target, to.address, "writes"), (source, from_.address, "reads")):
+        if end.is_pageable and device.settings.check and 0 < (size := device.wire.measure(address)) < end.span:
+            device.refuse("out-of-bounds", f"{verb} {end.span:,} bytes, but the host allocated only {size:,} there")
     work = device.issue(stream)
     # What the host waits for is CUDA's "API synchronization behavior".
     if device.name.endswith("Async"):

@@ -9,7 +9,6 @@ from ptxlab.programs.calls.table import call
 from ptxlab.programs.device import Device
 from ptxlab.programs.kernels import Function, Module
 from ptxlab.programs.memory import Allocation
-from ptxlab.programs.streams import Touch
 from ptxlab.programs.wire import PAGE
 
 _LEAKS_NAMED = 4
@@ -91,22 +90,21 @@ def fault(device: Device, number: int, address: int) -> int:
         device.find("out-of-bounds", touches)
     else:
         _judge_early_use(device, allocation, byte)
-        device.wire.protect(address, address + 1, usable=True)
+        device.wire.protect(address, address + 1)
         return True
     return False
 
 
 def _judge_early_use(device: Device, allocation: Allocation, byte: int) -> None:
-    for write in device.streams.unawaited_writes(allocation):
-        if write.first_common_byte(Touch(write.work, "load", byte, byte + 1)) is not None:
-            is_polled = allocation.kind == "pinned" and not write.work.what.startswith("`cudaMem")
-            device.find(
-                "unsynchronized",
-                f"the host code touches byte {byte:,} of `{allocation.name}`, which {write.work.what} on "
-                f"{write.work.place} may still be writing; wait for it first, as with `cudaDeviceSynchronize()`",
-                "warning" if is_polled else "error",
-            )
-            return
+    if rival := device.guards.rival(allocation, byte):
+        is_polled = allocation.kind == "pinned" and not rival.work.what.startswith("`cudaMem")
+        does, doing = ("writes", "reading") if rival.kind == "load" else ("touches", "writing")
+        device.find(
+            "unsynchronized",
+            f"the host code {does} byte {byte:,} of `{allocation.name}`, which {rival.work.what} on "
+            f"{rival.work.place} may still be {doing}; wait for it first, as with `cudaDeviceSynchronize()`",
+            "warning" if is_polled else "error",
+        )
 
 
 def judge_end(device: Device, is_clean: bool) -> None:

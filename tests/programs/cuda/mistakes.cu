@@ -125,6 +125,22 @@ CASE(a_host_that_does_not_wait) {
     EXPECT(pinned[0] == 1);  // error unsynchronized: which `cudaMemcpyAsync` on line
     cudaFree(m), cudaFreeHost(pinned);
 }
+CASE(a_host_that_refills_a_buffer_too_soon) {
+    float *other, *staged, *m;
+    cudaMallocHost(&other, 256), cudaMallocHost(&staged, 256), cudaMallocManaged(&m, 256);
+    cudaMemcpyAsync(d_x, staged, 256, UP, first);
+    EXPECT(staged[1] == 0);
+    staged[2] = 1;  // error unsynchronized: writes byte 8 of `staged`, which `cudaMemcpyAsync` on line
+    each<<<1, 64>>>(d_y, m, [] __device__(float *y, float *x, int i) { y[i] = x[i]; });
+    m[3] = 1;  // error unsynchronized: may still be reading
+    cudaFree(m), cudaFreeHost(staged), cudaFreeHost(other);
+}
+CASE(a_copy_past_the_hosts_allocation) {
+    float *counted = (float *)malloc(64), *made = new float[63], *shrunk = (float *)realloc(calloc(64, 4), 252);
+    cudaMemcpy(counted, d_x, 256, DOWN);  // error out-of-bounds: writes 256 bytes, but the host allocated only 64
+    cudaMemcpy(d_x, made, 256, UP);  // error out-of-bounds: reads 256 bytes, but the host allocated only 252
+    cudaMemcpy2D(shrunk, 128, d_x, 128, 128, 2, DOWN);  // error out-of-bounds: only 252
+}
 CASE(printing_with_no_wait) {
     hello<<<1, 1>>>();  // warning unsynchronized: may never show what it prints
     exit(1);

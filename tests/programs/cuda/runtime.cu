@@ -3,6 +3,7 @@
 #include <cooperative_groups.h>
 #include <cuda.h>
 #include <pthread.h>
+#include <unistd.h>
 
 #include "cases.h"
 
@@ -35,6 +36,42 @@ CASE(a_copy_of_many_pieces) {
     OK(cudaMemcpy(d, from, 4 * n, UP)); OK(cudaMemcpy(to, d, 4 * n, DOWN));
     EXPECT(!memcmp(from, to, 4 * n));
     OK(cudaFree(d));
+}
+
+CASE(host_memory_that_is_used_again) {
+    char *d = allocated<char>(1024);
+    for (int n = 1; n < 200; n += 9) {
+        char *small = (char *)calloc(n, 1);
+        OK(cudaMemcpy(d, small, n, UP));
+        free(small);
+        char *larger = (char *)aligned_alloc(16, (n + 15) / 16 * 16);  // at the same address, and of no known size
+        OK(cudaMemcpy(d, larger, (n + 15) / 16 * 16, UP));
+        larger = (char *)realloc(larger, 1024);
+        OK(cudaMemcpy(d, larger, 1024, UP));
+        free(larger);
+    }
+    OK(cudaFree(d));
+}
+
+CASE(a_file_goes_through_one_half_of_a_buffer_while_the_other_is_copied) {
+    const int n = 150000, file = fileno(tmpfile());  // so the halves share a page
+    char *pinned, *d = allocated<char>(2 * n);
+    cudaStream_t streams[2];
+    OK(cudaMallocHost(&pinned, 2 * n)); OK(cudaMemset(d, 7, 2 * n));
+    for (int i = 0; i < 2; i++) {
+        OK(cudaStreamCreate(streams + i));
+        OK(cudaMemcpyAsync(pinned + i * n, d + i * n, n, DOWN, streams[i]));
+    }
+    for (int i = 0; i < 2; i++) {
+        OK(cudaStreamSynchronize(streams[i]));
+        EXPECT(write(file, pinned + i * n, n) == n);
+    }
+    for (int i = 0; i < 2; i++) {
+        EXPECT(pread(file, pinned + i * n, n, i * n) == n);
+        OK(cudaMemcpyAsync(d + i * n, pinned + i * n, n, UP, streams[i]));
+        EXPECT(pinned[i * n] == 7);
+    }
+    OK(cudaFree(d)); OK(cudaFreeHost(pinned));
 }
 
 __global__ void add_row(char *base, size_t pitch) { ((int *)(base + threadIdx.y * pitch))[threadIdx.x] += threadIdx.y; }
