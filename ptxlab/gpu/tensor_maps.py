@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from contextlib import ExitStack
 
 import numpy as np
 
@@ -17,6 +18,16 @@ def with_real_maps(parameter: bytes, offsets: tuple[int, ...]) -> bytes:
     for offset in offsets:
         data[offset : offset + MAP_BYTES] = _encode(np.frombuffer(parameter, FIELDS, 1, offset)[0])
     return bytes(data)
+
+
+def stored_map(made: ExitStack, fields: bytes) -> bytes:
+    """The address of a real map in global memory, which lasts until `made` closes."""
+    address = call(api.cuMemAlloc, MAP_BYTES)
+    made.callback(api.cuMemFree, address)
+    data = np.frombuffer(with_real_maps(fields, (0,)), np.uint8)
+    call(api.cuMemcpyHtoD, address, data.ctypes.data, MAP_BYTES)
+    call(api.cuCtxSynchronize)  # the copy may return before it lands, and the kernel's stream does not wait for it
+    return int(address).to_bytes(8, "little")
 
 
 def _encode(fields: np.void) -> bytes:

@@ -1,4 +1,4 @@
-"""Texture and surface objects, which last for one run of a kernel."""
+"""Texture and surface objects, and tensor maps in memory: all last for one run of a kernel."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any
 
 from ptxlab.gpu.driver import api, call
 from ptxlab.gpu.job import Call
+from ptxlab.gpu.tensor_maps import stored_map
 from ptxlab.launch.plan import Sampling, Structure, parameter_bytes
 from ptxlab.launch.textures import ADDRESS_MODES
 
@@ -20,7 +21,7 @@ _FORMATS = {"u": "UNSIGNED_INT{}", "i": "SIGNED_INT{}"}
 @contextmanager
 def objects(launch: Call, addresses: Sequence[int]) -> Iterator[Call]:
     """The launch with a handle in place of each such array's address. Afterwards, surfaces are copied back."""
-    if not any(isinstance(each, Structure) and each.textures for each in launch.arguments):
+    if not any(isinstance(each, Structure) and (each.textures or each.in_memory) for each in launch.arguments):
         yield launch
         return
     with ExitStack() as made:
@@ -30,6 +31,9 @@ def objects(launch: Call, addresses: Sequence[int]) -> Iterator[Call]:
             if not isinstance(argument, Structure):
                 continue
             data = bytearray(parameter_bytes(argument, addresses))
+            if argument.in_memory:
+                arguments[position] = stored_map(made, bytes(data))
+                continue
             for at, sampling in argument.textures.items():
                 address = int.from_bytes(data[at : at + 8], "little")
                 is_plain = len(sampling.extents) == 1 and not sampling.is_surface and _FETCH.search(launch.ptx)

@@ -57,7 +57,7 @@ class Arguments:
         value = self.values[name] if name in self.values else pointers[name]
         if isinstance(value, Packed):
             inside = {at: pointers[each.name] for at, (each, _) in value.arrays.items()}
-            return Structure(bytes(value.data), inside, tuple(value.maps), value.textures)
+            return Structure(bytes(value.data), inside, tuple(value.maps), value.textures, value.in_memory)
         return value
 
     @property
@@ -149,9 +149,13 @@ def cast_value(param: Param, declared: Variable, value: Any, as_array: AsArray) 
         packed = Packed(bytearray(HANDLE_BYTES))
         packed.add_texture(param.name, 0, value, as_array)
         return packed
+    if isinstance(value, TensorMap) and param.guessed and takes_array(param, declared):
+        packed = Packed(bytearray(MAP_BYTES), in_memory=True)
+        packed.add_map(param.name, 0, value, as_array)
+        return packed
     if isinstance(value, TensorMap) and (param.kind, param.size) != ("bytes", MAP_BYTES):
         raise ArgumentError(
-            f"`{param.name}` got a tensor map, which goes by value: declare it `const __grid_constant__ CUtensorMap`, "
+            f"`{param.name}` got a tensor map, so declare it `const __grid_constant__ CUtensorMap`, "
             f"or in PTX `.param .align 64 .b8 {param.name}[{MAP_BYTES}]`"
         )
     if param.kind == "bytes":

@@ -33,6 +33,7 @@ class Packed:
     arrays: dict[int, tuple[Param, Any]] = field(default_factory=dict)  # by offset; each is named like `view.data`
     maps: list[int] = field(default_factory=list)  # the offsets of tensor maps
     textures: dict[int, Sampling] = field(default_factory=dict)  # by offset
+    in_memory: bool = False
 
     def add_texture(self, name: str, offset: int, value: Texture, as_array: AsArray) -> None:
         is_surface = value.sampling.is_surface

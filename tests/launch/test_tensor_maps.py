@@ -38,9 +38,13 @@ def test_a_map_shows_itself_and_takes_a_pytorch_tensor():
     assert repr(tensor_map) == "<tensor map of bf16 (16, 64), in boxes of (8, 64), swizzle 128>"
 
 
-def test_a_map_goes_only_by_value_and_an_array_is_no_map():
+def test_a_map_goes_to_a_pointer_too():
+    hopper.a_box_hangs_over_the_corner("sim")
+
+
+def test_a_map_is_no_array_and_an_array_is_no_map():
     kernel, out = ptxlab.compile(hopper.show_box(2)), np.zeros(128, np.uint8)
-    with pytest.raises(ptxlab.ArgumentError, match="`out` got a tensor map, which goes by value"):
-        kernel.launch(*[ptxlab.tensor_map(HALVES, (8, 8))] * 2, 128, 0, 0)
+    with pytest.raises(ptxlab.ArgumentError, match="`y` got a tensor map, so declare it"):
+        ptxlab.compile("def k(y: f16[8]):\n    y[0] = 0").launch(ptxlab.tensor_map(HALVES, (8, 8)))
     with pytest.raises(ptxlab.ArgumentError, match=r"pass ptxlab.tensor_map\(array, box\)"):
         kernel.launch(out, HALVES, 128, 0, 0)

@@ -59,8 +59,14 @@ def blocks_read_their_neighbours(backend, size):
 
 def a_box_hangs_over_the_corner(backend):
     array = np.arange(6 * 8, dtype=np.float32).reshape(6, 8)
-    box = loaded_box(ptxlab.compile(show_box(2)), array, (4, 8), (-1, 4), backend)
-    assert_array_equal(box, np.pad(array, 4)[3:7, 8:16])
+    by_pointer = (
+        show_box(2)
+        .replace(".align 64 .b8 map[128]", ".u64 map")
+        .replace("cvta.param.u64 %rd1, map", "ld.param.u64 %rd1, [map]")
+    )
+    for text in (show_box(2), by_pointer):
+        box = loaded_box(ptxlab.compile(text), array, (4, 8), (-1, 4), backend)
+        assert_array_equal(box, np.pad(array, 4)[3:7, 8:16])
 
 
 def the_pipelined_matmul_is_right(backend, schedule=None):

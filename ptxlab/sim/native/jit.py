@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import hashlib
 import re
+import sys
 import threading
 from collections.abc import Callable
 from functools import cache, lru_cache
@@ -50,8 +51,8 @@ class Module:
     def address(self, name: str) -> int:
         return int(self._engine.get_function_address(name))
 
-    def __del__(self) -> None:
-        if hasattr(self, "_engine"):
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if hasattr(self, "_engine") and not is_exiting():  # by then, Numba's hook on LLVM's lock is broken
             self._engine.close()  # before its context
 
 

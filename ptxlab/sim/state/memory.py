@@ -44,6 +44,12 @@ class Memory:
         self.textures = dict(launch.textures)
         for param, argument in zip(program.entry.function.params, launch.arguments, strict=True):
             data = self._with_handles(argument, parameter_bytes(argument, addresses))
+            if isinstance(argument, Structure) and argument.in_memory:
+                stored = self._add(
+                    "global", Variable("global", "b8", f"the map of {param.name}", align=64, shape=(len(data),))
+                )
+                stored.data[: len(data)] = np.frombuffer(data, np.uint8)
+                data = stored.address.to_bytes(8, "little")
             region = self._lasting[program.entry.number, param.name] = self._add("param", param)
             region.data[: len(data)] = np.frombuffer(data, np.uint8)
         self.grid_barrier = self._add("global", _GRID_BARRIER).address if launch.cooperative else 0

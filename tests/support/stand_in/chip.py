@@ -83,6 +83,9 @@ def run_kernel(entry, grid, block, shared, parameters, allocations):
         return Pointer(name, used.index(base), address - base, np.dtype(np.uint8), (extent,))
 
     def argument(name, data):
+        stored = allocations.get(int.from_bytes(data, "little"), np.zeros(0, np.uint8)).tobytes()[::-1]
+        if len(stored) == 128 and (array := pointer(name, int.from_bytes(stored[:8], "little"))):  # a map in memory
+            return Structure(stored, {0: array}, in_memory=True)
         data = data[::-1] if len(data) == 128 and ".bulk.tensor" in entry.ptx else data  # as the driver encodes a map
         words = {at: int.from_bytes(data[at : at + 8], "little") for at in range(0, len(data) - 7, 8)}
         textures = {at: entry.objects[word][1] for at, word in words.items() if word in entry.objects}
