@@ -5,10 +5,11 @@ from __future__ import annotations
 import ctypes
 import hashlib
 import re
-import sys
 import threading
+import weakref
 from collections.abc import Callable
 from functools import cache, lru_cache
+from typing import Any
 
 import llvmlite.binding as llvm
 
@@ -31,6 +32,7 @@ class Module:
             if _MASKED_TERNARY_LOGIC.search(self._compile(text, effort=1)):
                 self._engine.close()
                 self._compile(text, effort=0)
+        weakref.finalize(self, _free, self._engine, self._context).atexit = False
 
     def _compile(self, text: str, effort: int) -> bytes:
         machine = _target().create_target_machine(*host(), opt=effort, jit=True)
@@ -51,9 +53,11 @@ class Module:
     def address(self, name: str) -> int:
         return int(self._engine.get_function_address(name))
 
-    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
-        if hasattr(self, "_engine") and not is_exiting():  # by then, Numba's hook on LLVM's lock is broken
-            self._engine.close()  # before its context
+
+def _free(*parts: Any) -> None:
+    """In order, which the garbage collector would not keep: an engine must go before its context."""
+    for part in parts:
+        part.close()
 
 
 @cache
