@@ -72,9 +72,12 @@ def _base(context: Context, operand: Operand) -> Name | None:
 
 def _check_register(context: Context, operand: Operand, type_: Type, space: str | None) -> None:
     if not type_.is_integer or type_.bits > 64:
-        raise context.mistake(operand, f"holds a .{type_}, but an address is an integer; use a .u64 register")
+        problem = f"holds a .{type_}, but an address is an integer; use a .u64 register"
+        context.object_to(operand, problem, ptxas_allows=context.opcode == "fence")
+        return
     # ptxas takes a shared address where these have no state space, and CUTLASS counts on it.
     is_loose = context.opcode in ("tcgen05", "clusterlaunchcontrol")
     if type_.bits < (64 if space in (None, "global") and not is_loose else 32):
         problem = f"holds a .{type_}, which is too narrow for a {space or 'generic'} address; use a .u64 register"
-        context.object_to(operand, problem, ptxas_allows=type_.bits < 32 or context.opcode not in _STRICT_ON_WIDTH)
+        is_strict = context.opcode in _STRICT_ON_WIDTH and "async" not in context.instruction.modifiers[:1]
+        context.object_to(operand, problem, ptxas_allows=type_.bits < 32 or not is_strict)

@@ -38,7 +38,7 @@ def test_a_box_is_a_slice_of_the_padded_array(data, rank, dtype):
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32, np.float64])
 def test_nan_fill(dtype):
     box = hopper.loaded_box(show_box(2), np.ones((1, 8), dtype), (2, 8), (0, 0), fill="nan")
-    assert (box[0] == 1).all() and np.isnan(box[1].astype(np.float32)).all()
+    assert (box[0] == 1).all() and all(value != value for value in box[1].tolist())
 
 
 @pytest.mark.parametrize(
