@@ -4,6 +4,7 @@ import builtins
 import importlib
 import marshal
 import multiprocessing.connection
+import signal
 import subprocess
 import sys
 import traceback
@@ -17,7 +18,7 @@ _PATIENCE = 120
 class Notebook:
     def __init__(self, environment):
         self._connection, theirs = multiprocessing.connection.Pipe()
-        command = [sys.executable, __file__, str(theirs.fileno())]
+        command = [sys.executable, "-X", "faulthandler", __file__, str(theirs.fileno())]
         with theirs:
             self.process = subprocess.Popen(
                 command, env=environment, cwd=ROOT, pass_fds=[theirs.fileno()], start_new_session=True
@@ -29,7 +30,10 @@ class Notebook:
         self._connection.send((function.__module__, marshal.dumps(function.__code__), cells))
 
     def result(self):
-        assert self._connection.poll(_PATIENCE), "the notebook hangs"
+        if not self._connection.poll(_PATIENCE):
+            self.process.send_signal(signal.SIGABRT)  # so that it prints where
+            self.process.wait()
+            raise AssertionError("the notebook hangs")
         failure, value = self._connection.recv()
         assert failure is None, f"in the notebook:\n{failure}"
         return value
