@@ -1,21 +1,14 @@
 import pytest
-from IPython.core.interactiveshell import InteractiveShell
-from traitlets.config import Config
 
 from ptxlab.toolchain import tools
+from tests.support.shell import fresh_shell
 
 KERNEL = "%%ptxkernel\ndef k(y: s32[4]):\n    y[tid.x] = {}"
 
 
 @pytest.fixture
 def shell(tmp_path, monkeypatch):
-    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
-    InteractiveShell.clear_instance()
-    shell = InteractiveShell.instance(config=Config({"HistoryManager": {"enabled": False}}))
-    shell.run_line_magic("load_ext", "ptxlab")
-    yield shell
-    shell.restore_sys_module_state()
-    InteractiveShell.clear_instance()
+    yield from fresh_shell(tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize("head", ["%%ptxneeds toolchain", "\n%%ptxneeds Torch, toolchain  # both\n"])
