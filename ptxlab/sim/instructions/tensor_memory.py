@@ -24,7 +24,7 @@ from ptxlab.sim.values import fragments
 # For each quarter of tensor memory, which 32 rows of the source it gets.
 _QUARTERS = {"warpx4": (0, 0, 0, 0), "warpx2::02_13": (0, 1, 0, 1), "warpx2::01_23": (0, 0, 1, 1), None: (0, 1, 2, 3)}
 _OF_THE_PAIR = (
-    f"counting on from the other block's {LANES}. That works on today's GPUs, but each block's lanes start at 0; "
+    f"counting on from the other block's {LANES}. Some kernels rely on that, but each block's lanes start at 0; "
     f"subtract {LANES}"
 )
 
