@@ -6,7 +6,8 @@ import functools
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -62,7 +63,8 @@ class Device:
 
     def require_idle(self) -> None:
         """Most driver calls would wait, deaf to Ctrl-C, for a kernel that an earlier launch gave up on."""
-        if self._running and not self._has_ended():
+        # The stream is asked, as Ctrl-C may have come before the event that marks the kernel's end was recorded.
+        if self._running and not self._has_ended(api.cuStreamQuery, self._stream):
             raise BackendError(f"an earlier kernel is still running on the GPU; wait for it, or {faults.RESTART}")
 
     def allocate(self, sizes: Sequence[int]) -> list[int]:
@@ -117,8 +119,7 @@ class Device:
     def _run(self, function: LoadedKernel, launch: Call, timeout: float | None) -> DriverError | None:
         call(api.cuEventRecord, self._start, self._stream)
         try:
-            function.start(launch, self._stream)
-            self._running = True
+            self._start_kernel(function, launch)
             call(api.cuEventRecord, self._end, self._stream)
             self._wait(timeout)
             if function.prints:
@@ -131,23 +132,31 @@ class Device:
             return error
         return None
 
+    def _start_kernel(self, function: LoadedKernel, launch: Call) -> None:
+        self._running = True  # first, since Ctrl-C can come just as the driver returns
+        try:
+            function.start(launch, self._stream)
+        except Exception:
+            self._running = False
+            raise
+
     def _wait(self, timeout: float | None) -> None:
         """Poll, because a blocking call could be ended neither by Ctrl-C nor by another thread."""
         begun = time.monotonic()
-        while not self._has_ended():
+        while not self._has_ended(api.cuEventQuery, self._end):
             waited = time.monotonic() - begun
             if timeout is not None and waited > timeout:
                 raise faults.timed_out(timeout)
             if waited > _SPIN_SECONDS:
                 time.sleep(min(waited / 20, _MAX_PAUSE_SECONDS))
 
-    def _has_ended(self) -> bool:
-        (status,) = api.cuEventQuery(self._end)
+    def _has_ended(self, query: Callable[[Any], Any], handle: Any) -> bool:
+        (status,) = query(handle)
         if status == faults.NOT_READY:
             return False
         self._running = False
         if status:
-            raise DriverError("cuEventQuery", int(status), status.name)
+            raise DriverError(query.__name__, int(status), status.name)
         return True
 
 

@@ -3,6 +3,7 @@
 import os
 import signal
 import types
+from unittest import mock
 
 import ml_dtypes
 import numpy as np
@@ -170,5 +171,23 @@ def test_a_hang_cannot_be_contained_but_frees_the_notebook(notebook, machine, en
         y = LikeCuPy(np.zeros(4, np.int32))
         with pytest.raises(ending):
             on_gpu(COPY, y, np.zeros(4, np.int32), timeout=None if ending is KeyboardInterrupt else 0.05)
+        with pytest.raises(ptxlab.BackendError, match="still running"):
+            on_gpu(ADD_ONE, y)
+
+
+def test_an_interrupt_just_as_the_kernel_starts_frees_the_notebook_too(notebook, machine):
+    machine.kernels.append(hanging)
+
+    @notebook.run
+    def _():
+        from ptxlab.gpu.function import LoadedKernel
+
+        def start(*launch, start=LoadedKernel.start):
+            start(*launch)
+            raise KeyboardInterrupt
+
+        y = LikeCuPy(np.zeros(4, np.int32))
+        with mock.patch.object(LoadedKernel, "start", start), pytest.raises(KeyboardInterrupt):
+            on_gpu(COPY, y, np.zeros(4, np.int32))
         with pytest.raises(ptxlab.BackendError, match="still running"):
             on_gpu(ADD_ONE, y)

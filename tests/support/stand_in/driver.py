@@ -324,6 +324,10 @@ class Driver(Textures):
     def cuStreamSynchronize(self, stream):
         self.wait(stream)
 
+    def cuStreamQuery(self, stream):
+        if not self.advance(self.queue(stream)):
+            raise Status(NOT_READY)
+
     def cuEventCreate(self, flags):
         require(flags == 0, INVALID_VALUE)
         handle = next(_handles)

@@ -89,6 +89,7 @@ static int cuFuncGetAttribute(int *value, int which, u64 function) GET(value, wh
 static int cuFuncSetAttribute(u64 function, int which, int value) DO(function, which, value)
 static int cuStreamCreate(u64 *stream, unsigned flags) GET(stream, flags)
 static int cuStreamSynchronize(u64 stream) DO(stream)
+static int cuStreamQuery(u64 stream) DO(stream)
 static int cuEventCreate(u64 *event, unsigned flags) GET(event, flags)
 static int cuEventRecord(u64 event, u64 stream) DO(event, stream)
 static int cuEventQuery(u64 event) DO(event)
@@ -218,7 +219,7 @@ static const struct { const char *name; void *function; int since, until; } offe
     OFFER(cuArray3DCreate, 3020, 0), OFFER(cuMemcpy3D, 3020, 0), ALWAYS(cuArrayDestroy), ALWAYS(cuTexObjectCreate),
     ALWAYS(cuTexObjectDestroy), ALWAYS(cuSurfObjectCreate), ALWAYS(cuSurfObjectDestroy),
     ALWAYS(cuFuncGetAttribute), ALWAYS(cuFuncSetAttribute), ALWAYS(cuLaunchKernel),
-    ALWAYS(cuStreamCreate), ALWAYS(cuStreamSynchronize),
+    ALWAYS(cuStreamCreate), ALWAYS(cuStreamSynchronize), ALWAYS(cuStreamQuery),
     ALWAYS(cuEventCreate), ALWAYS(cuEventRecord), ALWAYS(cuEventQuery), ALWAYS(cuEventElapsedTime),
 };
 

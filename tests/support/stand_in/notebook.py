@@ -71,4 +71,5 @@ def _serve(connection):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell has its background jobs ignore it
     _serve(multiprocessing.connection.Connection(int(sys.argv[1])))
