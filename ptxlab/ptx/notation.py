@@ -57,7 +57,9 @@ FAMILIES = (
 )
 OLDEST_TARGET = 20
 OLDEST_VERSION = (2, 3)  # the first with `.address_size`
-TYPE_MODIFIERS = frozenset({*TYPES, "e4m3", "e5m2", "u4", "s4", "u2", "s2", "b1"})
+TYPE_MODIFIERS = frozenset(
+    {*TYPES, "e4m3", "e5m2", "e3m2", "e2m3", "e2m1", "ue8m0", "ue4m3", "u4", "s4", "u2", "s2", "b1"}
+)
 
 # ptxas takes modifiers in any order, but tells two of one kind apart by which comes first.
 _IN_ORDER = (

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -16,14 +17,14 @@ from tests.support.corpus import CORPUS
 
 M, N, K = 512, 128, 192
 MARK = b"TMAP"
+HEADERS = Path(importlib.util.find_spec("cutlass_library").origin).parent / "source"
 
 
 def build(folder, arch, *flags):
     """The PTX, and what the host code would launch it with."""
-    headers = Path(importlib.util.find_spec("cutlass_library").origin).parent / "source"
     command = ["nvcc", "-std=c++17", "-w", "-DNDEBUG", "--expt-relaxed-constexpr", "--keep", *flags]
     command += [f"-gencode=arch=compute_{arch},code=compute_{arch}", CORPUS / "cutlass" / "gemm.cu", "-o", "gemm"]
-    command += ["-I", headers / "include", "-I", headers / "tools/util/include"]
+    command += ["-I", HEADERS / "include", "-I", HEADERS / "tools/util/include"]
     subprocess.run([*command, "-L", Path(shutil.which("nvcc")).parents[1] / "lib"], cwd=folder, check=True)
     told = subprocess.run([folder / "gemm", *map(str, (M, N, K))], check=True, capture_output=True).stdout
     return (folder / "gemm.ptx").read_text(), json.loads(told)
@@ -62,3 +63,35 @@ def test_gemm(rng, tmp_path, arch, flags, uses):
             ("warning", True)
         ] * (arch == "100a")
         assert_array_equal(d, 2 * (a.astype(float) @ b) + c)
+
+
+@pytest.fixture(scope="module")
+def narrow():
+    command = ["nvcc", "-std=c++17", "-w", "--expt-relaxed-constexpr", "-arch=sm_120a", "-ptx", "-o", "-"]
+    command += ["-I", HEADERS / "include", CORPUS / "cutlass" / "narrow.cu"]
+    return ptxlab.module(subprocess.run(command, check=True, capture_output=True, text=True).stdout)
+
+
+@pytest.mark.parametrize(
+    ("op", "size", "bits"),
+    [
+        ("U8x8_LDSM_T", 256, 8),
+        ("U8x16_LDSM_T", 512, 8),
+        ("U8x4_STSM_T", 128, 8),
+        ("U8x16_STSM_T", 512, 8),
+        ("SU4_DU8x16_x1_LDSM_N", 128, 4),
+        ("SU6_DU8x16_x4_LDSM_N", 512, 6),
+    ],
+)
+def test_moves_of_narrow_matrices(rng, narrow, op, size, bits):
+    x, y = rng.integers(0, 256, (2, size // 16, 16), np.uint8)
+    assert not narrow[op].launch(y, x, grid=1, block=32, backend="sim").findings
+    rows = [int.from_bytes(row, "little") for row in x]
+    assert y.tolist() == [[row >> bits * at & (1 << bits) - 1 for at in range(16)] for row in rows]
+
+
+def test_a_product_of_fp4_and_fp6(rng, narrow):
+    a, b, d = rng.integers(0, 16, (32, 16), np.uint8), rng.integers(0, 64, (32, 8), np.uint8), np.zeros((8, 16), "f4")
+    assert not narrow["product"].launch(d, a, b, grid=1, block=32, backend="sim").findings
+    left, right = a.view(ml_dtypes.float4_e2m1fn).astype(float), b.view(ml_dtypes.float6_e3m2fn).astype(float)
+    assert_array_equal(d, right.T @ left)

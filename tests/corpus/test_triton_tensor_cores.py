@@ -1,4 +1,4 @@
-"""Triton's code for sm_90 and sm_100. Its compiler, and not our reading of the manual, chose each layout here."""
+"""Triton's code for sm_90 and later. Its compiler, and not our reading of the manual, chose each layout here."""
 
 import warnings
 
@@ -11,8 +11,8 @@ import ptxlab
 from tests.support import triton_kernels as kernels
 from tests.support.triton_kernels import Tiled, prepare
 
-CORES = {90: "wgmma.mma_async", 100: "tcgen05.mma"}
-both_chips = pytest.mark.parametrize("chip", CORES)
+CORES = {90: "wgmma.mma_async", 100: "tcgen05.mma", 120: "mma.sync"}
+both_chips = pytest.mark.parametrize("chip", [90, 100])
 
 
 def run(kernel, chip, grid, *values, uses=(), schedule=None, **constants):
@@ -111,15 +111,22 @@ def narrow(rng, name):
 
 
 @pytest.mark.parametrize(
-    ("left", "right", "run_length", "kind"),
-    [("e4m3", "e2m1", 32, "mxf8f6f4"), ("e2m1", "e2m1", 32, "mxf4"), ("e2m1", "e2m1", 16, "mxf4nvf4")],
+    ("chip", "left", "right", "run_length", "kind"),
+    [
+        (100, "e4m3", "e2m1", 32, "mxf8f6f4"),
+        (100, "e2m1", "e2m1", 32, "mxf4"),
+        (100, "e2m1", "e2m1", 16, "mxf4nvf4"),
+        (120, "e4m3", "e4m3", 32, "mxf8f6f4"),
+        (120, "e2m1", "e2m1", 32, "mxf4nvf4"),
+        (120, "e2m1", "e2m1", 16, "mxf4nvf4"),
+    ],
 )
-def test_block_scaling(rng, left, right, run_length, kind):
+def test_block_scaling(rng, chip, left, right, run_length, kind):
     (a, a_values), (b, b_values), c = narrow(rng, left), narrow(rng, right), np.zeros((128, 128), np.float32)
     scales = 2.0 ** rng.integers(-2, 3, (2, 128, 256 // run_length))
     coded = scales.astype(ml_dtypes.float8_e8m0fnu).view(np.uint8)
     coded = scales.astype(ml_dtypes.float8_e4m3fn) if run_length == 16 else coded
     options = {"K": 256, "BK": 128, "FA": left, "FB": right, "V": run_length}
-    run(kernels.scaled_matmul, 100, (1,), c, a, b, *coded, uses=[f"kind::{kind}"], **options)
+    run(kernels.scaled_matmul, chip, (1,), c, a, b, *coded, uses=[f"kind::{kind}"], **options)
     a_scales, b_scales = scales.repeat(run_length, axis=2)
     assert_array_equal(c, (a_values * a_scales) @ (b_values * b_scales).T)

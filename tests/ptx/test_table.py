@@ -90,7 +90,7 @@ def is_one_way_fence(line):
 def specific_lines():
     """ptxas takes one `.cta_group` in a kernel."""
     groups = defaultdict(list)
-    for opcode, modifiers, signature in table.spellings(specific=True):
+    for opcode, modifiers, signature in table.spellings(newest=(9, 4), specific=True):
         text = instruction_text(opcode, modifiers, operands_for(signature))
         groups[*header_for(signature), "cta_group::2" in modifiers].append(text)
     return groups

@@ -136,6 +136,9 @@ class Follower:
             return
         elif "D" in entry.op.matrices:
             yield from self._from_warp(source, link)
+        elif "matrix" in entry.op.matrices and entry.op.matrices["matrix"].fragment.bits == 8:
+            self._end(link, "a move of narrow matrices is not followed")
+            return
         elif "matrix" in entry.op.matrices and "trans" in entry.op.instruction.modifiers:
             yield from self._transposed(source, value, link)
             return

@@ -49,6 +49,7 @@ class _Tiling(NamedTuple):
     strides: tuple[int, ...]
     steps: tuple[np.ndarray, ...]  # of the pieces of a box, shaped so that they broadcast
     tile_offsets: np.ndarray
+    pitch: int  # of the box's rows in shared memory
     bits: int
     swizzle: Swizzle
     filler: np.ndarray
@@ -68,6 +69,8 @@ def boxes(decoder: Decoder, operand: Operand) -> Callable[[State, Group, Transfe
     assert isinstance(operand, Address)
     target = decoder.target(operand, None)
     readers = [decoder.address_part(each, TYPES["s32"]) for each in elements(operand.extra[0])]
+    by_rows = bool(decoder.choice("tile::gather4", "tile::scatter4"))
+    make, rank = (_rows, 2) if by_rows else (_box, len(readers))
 
     def each_box(state: State, group: Group, transfer: Transfer, kind: AccessKind) -> Iterator[Box]:
         count, maps = len(group.lanes), target(group)
@@ -79,7 +82,7 @@ def boxes(decoder: Decoder, operand: Operand) -> Callable[[State, Group, Transfe
                 transfer.stop("trap", lane, f"gives a tensor map in {place.region.space} memory; {fault}")
             region, cells, _ = transfer.span(lane, "load", place, np.arange(MAP_BYTES), 1)
             try:
-                yield _box(transfer, lane, kind, _tiling(region.data[cells].tobytes(), len(corner)), corner)
+                yield make(transfer, lane, kind, _tiling(region.data[cells].tobytes(), rank), corner)
             except _Unsupported as unsupported:
                 transfer.refuse(f"a tensor map with {unsupported}")
             except _Invalid as invalid:
@@ -102,6 +105,19 @@ def _box(transfer: Transfer, lane: int, kind: AccessKind, tiling: _Tiling, corne
         offsets, inside = offsets + (start + steps) * stride, inside & (start + steps >= 0) & (start + steps < extent)
     tensor = transfer.place(lane, kind, "global", tiling.address, CHUNK)
     return Box(tensor, offsets[inside], tiling.tile_offsets, inside, tiling.swizzle, tiling.filler, tiling.type)
+
+
+def _rows(transfer: Transfer, lane: int, kind: AccessKind, tiling: _Tiling, coordinates: tuple[int, ...]) -> Box:
+    """One box for each row, which follow each other in shared memory."""
+    if len(tiling.tile_offsets) != 1:
+        raise _Invalid(f"whose box has {len(tiling.tile_offsets)} rows; a gather or a scatter needs a box of one")
+    column, *rows = coordinates
+    each = [_box(transfer, lane, kind, tiling, (column, row)) for row in rows]
+    return each[0]._replace(
+        offsets=np.concatenate([box.offsets for box in each]),
+        tile_offsets=tiling.tile_offsets + np.arange(len(rows))[:, None] * tiling.pitch,
+        inside=np.concatenate([box.inside for box in each]),
+    )
 
 
 @lru_cache(maxsize=64)
@@ -135,9 +151,8 @@ def _tiling(data: bytes, rank: int) -> _Tiling:
     tile_offsets = lines * pitch + axes[0] // packed * padded + axes[0] % packed
     steps = tuple(each.reshape(-1, *[1] * axis) for axis, each in enumerate(axes))
     filler = np.frombuffer((_OOB_NAN if fields["fill_mode"] else bytes(2)) * CHUNK, BITS[piece], 1)
-    return _Tiling(
-        int(fields["global_address"]), tuple(extents), strides, steps, tile_offsets, packed // 2, swizzle, filler, name
-    )
+    address = int(fields["global_address"])
+    return _Tiling(address, tuple(extents), strides, steps, tile_offsets, pitch, packed // 2, swizzle, filler, name)
 
 
 def _swizzle(fields: np.void) -> Swizzle:

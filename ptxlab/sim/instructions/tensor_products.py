@@ -15,7 +15,7 @@ from ptxlab.sim.state.machine import Run, State
 from ptxlab.sim.state.tensor_memory import LANES
 from ptxlab.sim.state.transfers import Transfer
 from ptxlab.sim.values import descriptors, fragments, matrix, tensor_core
-from ptxlab.sim.values.formats import F64, FORMATS
+from ptxlab.sim.values.formats import FORMATS
 
 _NARROW = {0: "e4m3", 1: "e5m2", 3: "e2m3", 4: "e3m2", 5: "e2m1"}
 
@@ -111,7 +111,8 @@ class _Product:
                 c = matrix.numbers(words.astype(np.uint16) if d_type == "f16" else words, d_type) * self._fade
             if self._kind.sums is None:
                 a_scales = self._scales(transfer, block, issue, 0, m // len(blocks), shape >> 29 & 3)
-                d = self._scaled(a * a_scales, b * self._scales(transfer, block, issue, 1, n, shape >> 4 & 3), c)
+                b_scales = self._scales(transfer, block, issue, 1, n, shape >> 4 & 3)
+                d = matrix.scaled_product(self._chip, (a * a_scales)[None], (b * b_scales).T[None], c[None])[0]
             else:
                 d = self._plain([d_type, a_type, b_type, d_type], bool(shape >> 3 & 1), a, b, c)
                 if any(issue.rest):
@@ -160,19 +161,13 @@ class _Product:
         rows = lines % WARP if which else lines  # each quarter has a copy, and A's rows use their own quarter's
         span = transfer.tensor_span(issue.lane, "load", block, (start >> 16) + rows, (start & 0xFFFF) + lines // WARP)
         codes = transfer.read(issue.lane, span, f"scales {which}")[:, None].view(np.uint8)[:, first : first + runs]
-        scales = matrix.numbers(codes, "ue8m0") if issue.shape >> 23 & 1 else matrix.numbers(codes & 0x7F, "e4m3")
-        return scales.repeat(self._run, axis=1)
+        return matrix.numbers(codes, "ue8m0" if issue.shape >> 23 & 1 else "ue4m3").repeat(self._run, axis=1)
 
     def _plain(self, types: list[str], saturates: bool, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
         if types[0] == "s32":
             return matrix.to_s32(a @ b.T + c, saturates)
         formats = [FORMATS[name] for name in types]
         adder = tensor_core.adder_of(self._chip, formats[1])
-        return tensor_core.multiply_accumulate(adder, formats, a[None], b.T[None], c[None])[0]
-
-    def _scaled(self, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
-        adder = tensor_core.adder_of(self._chip, FORMATS["e4m3"])._replace(group=self._kind.k)
-        formats = [FORMATS["f32"], F64, F64, FORMATS["f32"]]
         return tensor_core.multiply_accumulate(adder, formats, a[None], b.T[None], c[None])[0]
 
 

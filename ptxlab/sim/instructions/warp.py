@@ -11,6 +11,7 @@ from ptxlab.sim.instructions.decoder import Decoder
 from ptxlab.sim.lanes import LANE_BITS, WARP, member_bits, spread
 from ptxlab.sim.state.collectives import CollectiveUse, Participants, Pooled
 from ptxlab.sim.state.machine import Run
+from ptxlab.sim.values.formats import F32
 
 _REDUCTIONS = {
     "add": np.add,
@@ -90,6 +91,14 @@ def _reduce(mode: str, met: Participants, values: np.ndarray) -> Pooled:
     return Pooled((_REDUCTIONS[mode].reduce(rows, 1, values.dtype, initial=neutral, where=counted)[sets],))
 
 
+def _reduce_floats(mode: str, met: Participants, values: np.ndarray, absolute: bool, keeps_nan: bool) -> Pooled:
+    """As integers in the floats' order, with each NaN at the end that wins or at the one that loses."""
+    limits, bits = np.iinfo(np.int32), (np.abs(values) if absolute else values).view(np.int32)
+    nan = np.int32(limits.max if keeps_nan == (mode == "max") else limits.min)
+    (best,) = _reduce(mode, met, np.where(np.isnan(values), nan, bits ^ bits >> 31 & limits.max)).results
+    return Pooled((np.where(best == nan, np.int32(F32.nan), best ^ best >> 31 & limits.max),))
+
+
 def _elect(mode: str, met: Participants) -> Pooled:
     leader = np.bitwise_count(~met.members & met.members - np.uint32(1)).astype(np.uint32)
     return Pooled((leader, met.lanes & 31 == leader))
@@ -97,6 +106,12 @@ def _elect(mode: str, met: Participants) -> Pooled:
 
 def _decode(compute: Callable[..., Pooled], modes: tuple[str, ...], decoder: Decoder) -> Run:
     return collective(decoder, partial(compute, decoder.choice(*modes)))
+
+
+def _decode_reduction(decoder: Decoder) -> Run:
+    words = decoder.modifiers
+    of_floats = partial(_reduce_floats, absolute="abs" in words, keeps_nan="NaN" in words)
+    return _decode(of_floats if "f32" in words else _reduce, tuple(_REDUCTIONS), decoder)
 
 
 def _active_mask(decoder: Decoder) -> Run:
@@ -108,7 +123,7 @@ DECODERS: dict[str, Callable[[Decoder], Run]] = {
     "shfl": partial(_decode, _shuffle, ("up", "down", "bfly", "idx")),
     "vote": partial(_decode, _vote, ("all", "any", "uni", "ballot")),
     "match": partial(_decode, _match, ("any", "all")),
-    "redux": partial(_decode, _reduce, tuple(_REDUCTIONS)),
+    "redux": _decode_reduction,
     "elect": partial(_decode, _elect, ()),
     "activemask": _active_mask,
 }

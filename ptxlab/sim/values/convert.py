@@ -171,13 +171,12 @@ def _convert(spelling: Spelling) -> Function:
         convert = _between_floats(spelling, format_of(target), format_of(source))
     if source == "e2m1x2":
         return lambda a: join(convert(a & 15), convert(a >> 4))
-    if target == "e2m1x2":
-        return lambda high, low: convert(high) << 4 | convert(low)
+    pack: Function = (lambda low, high: high << 4 | low) if target == "e2m1x2" else join
     if source.endswith("x2"):
         half = np.dtype(np.uint8) if source == "ue8m0x2" else format_of(source).dtype
-        return lambda a: join(*map(convert, split(a, half)))
+        return lambda a: pack(*map(convert, split(a, half)))
     if target.endswith("x2"):
-        return lambda high, low: join(convert(low), convert(high))
+        return lambda high, low: pack(convert(low), convert(high))
     return convert
 
 

@@ -118,6 +118,20 @@ def squares(count: int, is_transposed: bool) -> Fragment:
     return Fragment((count, 8, 8), np.hstack([positions + 64 * each for each in range(count)]), 16)
 
 
+@cache
+def byte_rows(shape: str, registers: int) -> Fragment:
+    """The layout in `ldmatrix` and `stmatrix`, of matrices with rows of 16 bytes as they lie in memory."""
+    register, byte = np.divmod(np.arange(4 * registers), 4)
+    quad, member = _LANE // 4, _LANE % 4
+    row, column = {
+        "m8n16": (register * 8 + quad, member * 4 + byte),
+        "m16n16": (register // 2 * 16 + member * 4 + byte, register % 2 * 8 + quad),
+        "m16n8": (register * 8 + member * 2 + byte % 2, byte // 2 * 8 + quad),
+    }[shape]
+    height = 16 if shape == "m16n16" else 8
+    return Fragment((registers * 8 // height, height, 16), row * 16 + column, 8)
+
+
 def transpose(register: Lanes) -> Lanes:
     """Transpose the 8x8 matrix of 16-bit elements that each warp holds in one register."""
     return _SQUARE.scatter(_SQUARE.gather([register]).swapaxes(1, 2))[0]
