@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -105,27 +106,32 @@ def _write(transfer: Transfer, lane: int, span: Span, copy: _Copy, operation: st
 def _of_bytes(decoder: Decoder, kind: AccessKind) -> _Reading:
     spaces = [word.partition("::")[0] for word in decoder.modifiers if word.startswith(("shared", "global"))]
     to, from_ = (decoder.target(operand, space) for operand, space in zip(decoder.operands, spaces, strict=False))
-    size, type_name = decoder.sources()[0], next(iter(decoder.effects.types), None)
+    type_name = next(iter(decoder.effects.types), None)
+    numbers = {name: each for name in ("size", "left", "right", "mask") if (each := decoder.named(name))}
+
+    def one(transfer: Transfer, lane: int, target: int, source: int, given: dict[str, int]) -> _Copy:
+        size, left, right = given["size"], given.get("left", 0), given.get("right", 0)
+        if size % CHUNK:
+            transfer.stop("misaligned", lane, f"copies {size:,} bytes in bulk; the size must be a multiple of {CHUNK}")
+        if max(left, right) >= CHUNK:
+            transfer.stop("trap", lane, f"leaves out {max(left, right)} bytes at one end; the most is {CHUNK - 1}")
+        start = transfer.place(lane, "load", spaces[1], source, CHUNK)
+        piece = 1 if "mask" in given else math.gcd(left, right, CHUNK)
+        offsets = np.arange(left, min(size - right, start.region.size + CHUNK), piece)
+        if "mask" in given:
+            offsets = offsets[given["mask"] >> offsets % CHUNK & 1 == 1]
+        span = transfer.span(lane, "load", start, offsets, piece)
+        end = transfer.place(lane, kind, spaces[0], target, CHUNK)
+        return _Copy(transfer.read(lane, span), end, offsets, size, type_name, span)
 
     def read(state: State, group: Group, transfer: Transfer) -> list[_Copy]:
-        count, copies = len(group.lanes), []
-        columns = (
-            group.lanes.tolist(),
-            to(group).each(count),
-            from_(group).each(count),
-            spread(size(group), count).tolist(),
-        )
-        for lane, destination, source, length in zip(*columns, strict=True):
-            if length % CHUNK:
-                transfer.stop(
-                    "misaligned", lane, f"copies {length:,} bytes in bulk; the size must be a multiple of {CHUNK}"
-                )
-            start = transfer.place(lane, "load", spaces[1], source, CHUNK)
-            offsets = np.arange(0, min(length, start.region.size + CHUNK), CHUNK)
-            span = transfer.span(lane, "load", start, offsets, CHUNK)
-            end = transfer.place(lane, kind, spaces[0], destination, CHUNK)
-            copies.append(_Copy(transfer.read(lane, span), end, offsets, length, type_name, span))
-        return copies
+        count = len(group.lanes)
+        columns = (spread(each(group), count).tolist() for each in numbers.values())
+        rows = zip(group.lanes.tolist(), to(group).each(count), from_(group).each(count), *columns, strict=True)
+        return [
+            one(transfer, lane, target, source, dict(zip(numbers, rest, strict=True)))
+            for lane, target, source, *rest in rows
+        ]
 
     return read
 

@@ -95,6 +95,33 @@ def test_a_copy_past_the_end_names_the_element():
         ptxlab.compile(REDUCE.format("add.f32")).launch(np.zeros(16, np.float32), np.zeros(12, np.float32), block=1)
 
 
+RAGGED = """.entry k(.param .u64 y, .param .u64 x) {{
+    .shared .align 16 .b8 s[48]; .shared .align 8 .b64 full; .reg .b64 %y, %x; .reg .pred %p;
+    ld.param.u64 %y, [y]; ld.param.u64 %x, [x]; mbarrier.init.shared.b64 [full], 1; fence.proxy.async;
+    mbarrier.arrive.expect_tx.shared.b64 _, [full], 48;
+    cp.async.bulk.shared::cta.global.mbarrier::complete_tx::bytes.ignore_oob [s], [%x], 48, 2, {right}, [full];
+    WAIT: mbarrier.try_wait.parity.shared.b64 %p, [full], 0; @!%p bra WAIT;
+    cp.async.bulk.global.shared::cta.bulk_group.cp_mask [%y], [s], 48, {mask};
+    cp.async.bulk.commit_group; cp.async.bulk.wait_group 0; }}"""
+
+
+def ragged(right, mask):
+    kernel, y = ptxlab.compile(RAGGED.format(right=right, mask=mask)), np.zeros(38, np.uint8)
+    assert_assembles(kernel.ptx, "sm_100")
+    return y, kernel.launch(y, np.arange(38, dtype=np.uint8), grid=1, block=1, backend="sim").findings
+
+
+def test_copies_that_leave_out_bytes_may_hang_over_an_arrays_end():
+    y, findings = ragged(10, 0b101100)
+    assert not findings and y.tolist() == [at * (at % 16 in (2, 3, 5)) for at in range(38)]
+
+
+@pytest.mark.parametrize(("right", "mask", "fault"), [(9, 4, r"reads `x\[38\]`"), (10, 64, r"writes `y\[38\]`")])
+def test_the_bytes_that_a_copy_keeps_must_be_in_bounds(right, mask, fault):
+    with pytest.raises(ptxlab.LaunchError, match=fault):
+        ragged(right, mask)
+
+
 def test_a_bulk_fill():
     source = """.entry k(.param .u64 y) { .shared .align 16 .b32 s[4]; .reg .b32 %r<4>; .reg .b64 %rd;
         st.shared.v4.b32 [s], {1, 2, 3, 4}; st.bulk.weak.shared::cta [s+8], 8, 0;
