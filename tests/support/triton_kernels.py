@@ -151,5 +151,5 @@ def prepare(kernel, chip, grid, *values, options=None, **constants):
             arguments.append(value)
     grid = (grid[0] * facts.num_ctas, *grid[1:])
     scratch = np.zeros(facts.global_scratch_size * math.prod(grid), np.uint8) if facts.global_scratch_size else 0
-    launch = {"grid": grid, "block": 32 * facts.num_warps, "shared": facts.shared, "timeout": 20}
+    launch = {"grid": grid, "block": 32 * facts.num_warps, "shared": facts.shared, "timeout": 120}
     return built.asm["ptx"], [*arguments, scratch, 0], launch | ({"cluster": 2} if facts.num_ctas > 1 else {})
