@@ -142,14 +142,14 @@ class RaceCheck(Observer):
         # A wait may have polled before the phase ended, so what it acquires does not order the wait itself.
         acquires_late = op.effects.action is Action.AWAIT_PHASE
         if not (manner.unit or acquires_late):
-            self._ordering.access(access, touch, changed)
+            self._ordering.access(access, touch, manner.size, changed)
         try:
             self._judge.check(access, touch, manner, shadow, self._copies.clashes(region, touch, manner.writes))
         except Forgotten:
             self._thorough.add(region.views[0].name)
             raise Restart from None
         if acquires_late:
-            self._ordering.access(access, touch, changed)
+            self._ordering.access(access, touch, manner.size, changed)
         if op.effects.action is Action.COPY:
             self._copies.start(region, op, manner.writes, touch)
 

@@ -62,8 +62,9 @@ class Epochs:
 class Flags:
     """Stands for a region whose cells are accessed strongly."""
 
-    cells: int
+    size: int  # in bytes
     is_shared: bool
+    cell_sizes: set[int] = field(default_factory=set)
 
 
 class Signal(NamedTuple):
@@ -78,7 +79,7 @@ class Signal(NamedTuple):
 
 @dataclass
 class _Sequences:
-    """The release sequences of a region: for each cell, the clock that a read of it would acquire."""
+    """The release sequences of one size in a region: for each cell, the clock that a read of it would acquire."""
 
     heads: np.ndarray  # of an mbarrier, that of its completed phases
     open_phases: np.ndarray
@@ -97,7 +98,7 @@ class Causality:
         self._survey, self._idioms = survey, idioms
         self._reaches = (NEAR, FAR) if survey.has_block_scope or survey.may_signal_in_shared else (FAR,)
         self._clocks = Clocks()
-        self._sequences: dict[Flags, _Sequences] = {}
+        self._sequences: dict[Flags, dict[int, _Sequences]] = {}  # by the size of their cells
         self.time = 0  # of the event being taken
 
     def start_batch(self, extent: Extent) -> None:
@@ -109,7 +110,7 @@ class Causality:
         self._unpooled = np.zeros(extent.width, bool)  # either has changed since the last barrier of the block
         self._arrivals: dict[int, np.ndarray] = {}  # snapshots, by barrier
         self._sequences = {flags: each for flags, each in self._sequences.items() if not flags.is_shared}
-        for sequences in self._sequences.values():
+        for sequences in (each for by_size in self._sequences.values() for each in by_size.values()):
             sequences.near_heads, sequences.released, sequences.observed = {}, ({}, {}), ({}, {})
 
     def precedes(self, stamps: np.ndarray, lanes: np.ndarray) -> np.ndarray:
@@ -187,17 +188,26 @@ class Causality:
                 self._fenced[reach][:, own] = snapshots
             self._unpooled[own] = True
 
-    def overwrite(self, flags: Flags, touch: Touch) -> None:
-        """A weak store ends the release sequence of each cell that it touches."""
-        if flags in self._sequences:
-            for _, cells in touch.cells(self._survey.flag_size):
-                self._break(self._sequences[flags], as_array(cells))
+    def overwrite(self, flags: Flags, touch: Touch, own_size: int = 0) -> None:
+        """A write ends each release sequence that it touches, unless it is strong and of that one's size."""
+        for size, sequences in self._sequences.get(flags, {}).items():
+            for _, cells in touch.cells(size) if size != own_size else ():
+                self._break(sequences, as_array(cells))
 
-    def signal(self, signal: Signal) -> None:
+    def signal(self, op: Op, flags: Flags, touch: Touch, size: int, changed: np.ndarray | None) -> None:
+        """A strong access, which observes only writes of its own `size`."""
+        by_size = self._sequences.setdefault(flags, {})
+        if Idiom.MIXED_SIZES in self._idioms:
+            size = self._survey.flag_size
+        if size not in by_size:
+            by_size[size] = _Sequences(*np.zeros((4, flags.size // size + 1), np.int64))
+        if len(by_size) > 1 and op.effects.writes_memory:
+            self.overwrite(flags, touch, size)
+        for _, cells in touch.cells(size):
+            self._signal(by_size[size], Signal(op, flags, as_array(cells), touch.lanes, changed))
+
+    def _signal(self, sequences: _Sequences, signal: Signal) -> None:
         flags, does = signal.flags, signal.op.effects
-        if flags not in self._sequences:
-            self._sequences[flags] = _Sequences(*np.zeros((4, flags.cells), np.int64))
-        sequences = self._sequences[flags]
         if len(signal.cells) > 1 and (signal.cells[1:] < signal.cells[:-1]).any():
             signal = _part(signal, signal.cells.argsort(kind="stable"))
         if does.action is Action.STORE:

@@ -22,10 +22,10 @@ def observed(
     precedes: Callable[[np.ndarray, np.ndarray], np.ndarray],
     block_width: int,
 ) -> np.ndarray:
-    """For each stamped strong write to a cell, whether a read that observed it precedes what the lane does now.
+    """For each stamped write to a cell, whether a read that observed it precedes what the lane does now.
 
-    `histories` are the region's strong ones. The rows of one lane must have one cell. If there is much to go
-    through, it stops once the lowest lanes have shown a race, and gives False for the others.
+    `histories` are the region's strong ones, and that of the writes. The rows of one lane must have one cell. If there
+    is much to go through, it stops once the lowest lanes have shown a race, and gives False for the others.
     """
     askers, first, asker_of = np.unique(lanes, return_index=True, return_inverse=True)
     seen, start, step, work = np.zeros(len(lanes), bool), 0, 1, 0
@@ -53,13 +53,15 @@ def observed(
 def _known_writes(
     cells: np.ndarray, stamps: np.ndarray, traits: np.ndarray, ordered: np.ndarray, block_width: int
 ) -> np.ndarray:
-    """Of the strong accesses to some cells, in order, the writes that an `ordered` read observed."""
+    """Of the accesses to some cells, in order, the writes that an `ordered` read observed."""
     reads, writes, is_wide, sizes = traits[0] != 0, traits[1] != 0, traits[2] != 0, traits[3]
     numbers, blocks = np.arange(len(cells)), (stamps & ACTOR & ~ASYNC) // block_width
     source = np.roll(np.maximum.accumulate(np.where(writes, numbers, -1)), 1)  # the write before each access
     source[:1] = -1
-    observes = reads & (source >= 0) & (cells[source] == cells) & (sizes[source] == sizes)
-    observes &= (is_wide[source] & is_wide) | (blocks[source] == blocks)
+    observes = reads & (source >= 0) & (cells[source] == cells)
+    in_scope = (is_wide[source] & is_wide) | (blocks[source] == blocks)
+    is_own = (stamps[source] ^ stamps) & ACTOR == 0
+    observes &= np.where(sizes[source] == 0, is_own, in_scope & (sizes[source] == sizes))  # a weak write has no size
     # A sequence is a write and the atomics that each observed the one before.
     sequences = ((writes & ~observes) | changes(cells)).cumsum()
     last_known = np.full(len(cells) + 1, -1)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ptxlab.analysis.races.causality import Epochs, Extent, Flags, Signal
+from ptxlab.analysis.races.causality import Epochs, Extent, Flags
 from ptxlab.analysis.races.completion import Completion, Track
 from ptxlab.analysis.races.idioms import Idiom
 from ptxlab.analysis.races.stamps import ACTOR, Forgotten, Touch
@@ -169,8 +169,9 @@ class Ordering:
     def fence(self, op: Op, lanes: np.ndarray) -> None:
         self._note(len(lanes), Completion.fence, op, lanes)
 
-    def access(self, access: Access, touch: Touch, changed: np.ndarray | None) -> None:
-        op, region, size = access.op, access.region, self._survey.flag_size
+    def access(self, access: Access, touch: Touch, size: int, changed: np.ndarray | None) -> None:
+        """`size` is that of a strong access's elements."""
+        op, region = access.op, access.region
         if touch.lanes is not self._marked[row := _GLOBAL if region.space == "global" else _SHARED]:
             self._flag_unshown(row, np.unique(touch.lanes) if access.is_bulk else touch.lanes, True)
         if op.effects.order is None:
@@ -178,13 +179,14 @@ class Ordering:
                 self._note(len(touch.lanes), Completion.overwrite, self._flags[region], touch)
         elif self._survey.releases:
             if region not in self._flags:
-                self._flags[region] = Flags(len(region.data) // size + 1, region.space == "shared")
-            self._has_clocks = True
+                self._flags[region] = Flags(len(region.data), region.space == "shared")
+            flags, self._has_clocks = self._flags[region], True
+            flags.cell_sizes.add(size)
+            if len(flags.cell_sizes) > 1:
+                self._idioms.add(Idiom.MIXED_SIZES)
             if op in self._survey.tickets:
                 self._idioms.add(Idiom.TICKET)
-            for element in range(touch.count):
-                cells = (touch.index.astype(np.int64, copy=False) + element) * (touch.size // size)
-                self._note(len(cells), Completion.signal, Signal(op, self._flags[region], cells, touch.lanes, changed))
+            self._note(len(touch.lanes), Completion.signal, op, flags, touch, size, changed)
 
     def _by_epoch(self, meeting: Rendezvous) -> list[tuple[Rendezvous, bool]]:
         """A barrier is an epoch of a block or warp unless a thread has left that with accesses not yet shown."""

@@ -186,10 +186,11 @@ class Judge:
                 ordered | precedes(stamps - ASYNC, lanes) if unit is clash.manner.unit is Unit.TENSOR_CORE else ordered
             )
         ordered = precedes(stamps, lanes)
-        if clash.earlier.scope and clash.earlier.writes and len(open_ := np.flatnonzero(~ordered)):
+        if clash.earlier.writes and len(open_ := np.flatnonzero(~ordered)):
             manners = [manner for manner in clash.shadow.backlogs if manner.scope and not manner.unit]
-            if any(manner.reads and not manner.is_data for manner in manners) or not clash.manner.is_data:
-                histories = {manner: clash.shadow.history(manner) for manner in manners}
+            # Others can observe a weak write only through an atomic of its own thread.
+            if any(manner.reads and (manner.writes or clash.earlier.scope) for manner in manners):
+                histories = {manner: clash.shadow.history(manner) for manner in (*manners, clash.earlier)}
                 cells, now = as_array(clash.cells)[positions[open_]], self._batch.time
 
                 def witnessed(reads: np.ndarray, askers: np.ndarray) -> np.ndarray:

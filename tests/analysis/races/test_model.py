@@ -324,6 +324,19 @@ def test_volatile_data_that_is_compared_is_no_flag_to_advise_on():
     assert findings(source)[0].message.endswith("`volatile` orders nothing")
 
 
+@pytest.mark.parametrize("half", [0, 1])
+def test_data_behind_a_flag_that_is_read_in_another_size_gets_the_idiom_too(half):
+    give, take = (
+        f'atomic_store(flag[{half}], 1, order="release")',
+        f"ld.acquire.gpu.global.«u64(flag[0])¦u32(flag[{half}])»",
+    )
+    text = hand_over(give, f"while {take} == 0: pass")
+    source = twin(text, mended=False)
+    (finding,) = [each for each in findings(source) if each.line == blamed_line(source)]
+    assert finding.severity == "warning" and Idiom.MIXED_SIZES.reliance in finding.message
+    assert findings(twin(text, mended=True)) == []
+
+
 def test_both_idioms_of_the_classic_last_block_are_named():
     (finding,) = findings(twin(LAST_BLOCK.format("fence(); sync()", "atomic_add(flag[0], 1)"), False))
     assert finding.severity == "warning"

@@ -81,6 +81,44 @@ def test_the_oracle_and_the_check_answer_as_the_manual_does(name):
     assert (bool(data_races(operations)), bool(findings)) == (racy, racy)
 
 
+def volatile(text):
+    return text.replace(".global", ".volatile.global")
+
+
+def wide(text):
+    return text.replace("u32 %r1", "u64 %rd1").replace("u32", "u64")
+
+
+FLAG_AT_8 = RELEASE.replace("+4", "+8"), ACQUIRE.replace("+4", "+8")
+RESET = "st.global.u32 [%out+4], 0;"
+# The last turn is asked about, after the others have raced. By name: whether it races, and the turns.
+SEQUELS = {
+    "a wider read acquires nothing": (True, (0, WRITE + FLAG_AT_8[0]), (64, wide(FLAG_AT_8[1])), (64, READ)),
+    "nor does a narrower one": (True, (0, WRITE + wide(FLAG_AT_8[0])), (64, FLAG_AT_8[1]), (64, READ)),
+    "a wider store ends a release sequence": (
+        True,
+        (0, WRITE + RELEASE.replace("+4", "+12")),
+        (1, wide(SET.replace("+4", "+8"))),
+        (64, ACQUIRE.replace("+4", "+12")),
+        (64, READ),
+    ),
+    "a volatile read observes": (False, (0, volatile(WRITE)), (1, volatile(READ)), (1, volatile(WRITE[:-2] + "2;"))),
+    "only what came before it": (True, (1, volatile(READ)), (0, volatile(WRITE)), (1, volatile(WRITE[:-2] + "2;"))),
+    "an atomic passes on its thread's weak write": (False, (0, RESET + BUMP), (64, BUMP), (64, RESET)),
+    "and no other thread's": (True, (0, RESET), (1, BUMP), (64, BUMP), (64, RESET)),
+}
+
+
+@pytest.mark.parametrize("name", SEQUELS)
+def test_they_answer_as_the_manual_does_after_a_race(name):
+    racy, *turns = SEQUELS[name]
+    operations, findings = execution(*turns)
+    last = operations[-1].line
+    by_the_oracle = [*data_races(operations), *unordered_volatile_pairs(operations)]
+    assert any(later.line == last for _, later in by_the_oracle) == racy
+    assert any(finding.ptx_line == last for finding in findings) == racy
+
+
 def test_named_difference_fence_sc_order_does_not_count():
     operations, findings = execution((0, WRITE + "fence.sc.gpu;"), (64, "fence.sc.gpu;" + READ))
     assert not data_races(operations)
