@@ -126,7 +126,7 @@ class RaceCheck(Observer):
 
     def updated(self, lanes: np.ndarray, changed: Callable[[], np.ndarray]) -> None:
         accesses, self._atomics = self._atomics, []
-        flags = changed() if self._survey.releases else None
+        flags = changed() if accesses and self._survey.minds_change(accesses[0].op) else None
         for access in accesses:
             own = slice(None) if access.lanes is lanes else lanes.searchsorted(access.lanes)
             self._check(access, None if flags is None else flags[own])

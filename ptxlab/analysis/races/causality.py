@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptxlab.analysis.races.clocks import BLOCK_AXIS, DEVICE, THREAD_AXIS, WARP_AXIS, Clocks, Entries, combined
+from ptxlab.analysis.races.clocks import BLOCK_AXIS, DEVICE, THREAD_AXIS, WARP_AXIS, Clocks, Entries, by_kind, combined
 from ptxlab.analysis.races.idioms import Idiom
-from ptxlab.analysis.races.stamps import ACTOR, ASYNC, Touch, as_array, changes, wide
+from ptxlab.analysis.races.stamps import ACTOR, ASYNC, Cells, Touch, as_array, changes, rises, where, wide
 from ptxlab.analysis.races.survey import RELAXABLE, Survey, is_block_scoped
 from ptxlab.ptx.effects import Action
 from ptxlab.sim.code.ops import Op
@@ -53,9 +53,12 @@ class Epochs:
 
     def cover(self, stamps: np.ndarray, lanes: np.ndarray) -> np.ndarray:
         """The same, or before one of its whole warp, or in its own thread."""
-        theirs, warps = (stamps & ACTOR) - self.extent.first_thread, lanes >> 5
-        in_warp = (theirs >> 5 == warps) & (stamps >> 32 <= self.warp[warps])
-        return (theirs == lanes) | in_warp | self.cover_block(stamps, lanes)
+        theirs, times = (stamps & ACTOR) - self.extent.first_thread, stamps >> 32
+        apart, blocks = (theirs ^ lanes).view(np.uint64), lanes // self.extent.block_width
+        covered = (times <= self.block.take(blocks)) & (theirs // self.extent.block_width == blocks)
+        if (in_warp := apart < WARP).any():
+            covered |= (apart == 0) | (in_warp & (times <= self.warp.take(lanes >> 5)))
+        return covered
 
 
 @dataclass(eq=False)
@@ -77,17 +80,35 @@ class Signal(NamedTuple):
     changed: np.ndarray | None  # of an atomic, whether each lane changed the value; of an mbarrier, ended a phase
 
 
+class _Released:
+    """Snapshots by key. Few are ever asked for, so they are filed only then."""
+
+    def __init__(self) -> None:
+        self.unfiled: list[tuple[np.ndarray, np.ndarray]] = []
+        self._filed: dict[int, list[int]] = {}
+
+    def update(self, keys: np.ndarray, snapshots: np.ndarray) -> None:
+        """Puts in `snapshots` those that are later."""
+        for some_keys, some in self.unfiled:
+            self._filed.update(zip(some_keys.tolist(), some[:_ALSO].T.tolist(), strict=True))
+        self.unfiled.clear()
+        for position, key in enumerate(keys.tolist()) if self._filed else ():
+            if key in self._filed and self._filed[key][_OWN] > snapshots[_OWN, position]:
+                snapshots[:_ALSO, position] = self._filed[key]
+
+
 @dataclass
 class _Sequences:
     """The release sequences of one size in a region: for each cell, the clock that a read of it would acquire."""
 
     heads: np.ndarray  # of an mbarrier, that of its completed phases
     open_phases: np.ndarray
-    stored: np.ndarray  # `Clocks.count` when a store last broke the sequence
+    breaks: np.ndarray  # how many sequences have ended
     writers: np.ndarray  # of the last strong write: its block plus 1, negated if that was its scope
     near_heads: dict[int, int] = field(default_factory=dict)  # in global memory, by cell and block
+    near_breaks: dict[int, int] = field(default_factory=dict)  # `breaks` when each of those was made
     # By cell and lane, for each reach: the snapshot that the lane last released there, and what it has only read there.
-    released: tuple[dict[int, list[int]], ...] = field(default_factory=lambda: ({}, {}))
+    released: tuple[_Released, ...] = field(default_factory=lambda: (_Released(), _Released()))
     observed: tuple[dict[int, int], ...] = field(default_factory=lambda: ({}, {}))
 
 
@@ -96,7 +117,7 @@ class Causality:
 
     def __init__(self, survey: Survey, idioms: frozenset[Idiom]) -> None:
         self._survey, self._idioms = survey, idioms
-        self._reaches = (NEAR, FAR) if survey.has_block_scope or survey.may_signal_in_shared else (FAR,)
+        self._reaches = (NEAR, FAR) if survey.has_block_scope else (FAR,)
         self._clocks = Clocks()
         self._sequences: dict[Flags, dict[int, _Sequences]] = {}  # by the size of their cells
         self.time = 0  # of the event being taken
@@ -105,13 +126,21 @@ class Causality:
         self._extent, self._epochs = extent, Epochs(extent)
         self._known = np.zeros(extent.width, np.int64)
         self._learned = np.zeros(extent.width, np.int64)  # the last clock joined to it, which a poll sees many times
-        self._fenced = np.zeros((2, 5, extent.width), np.int64)  # what a later strong write releases
-        self._seen = np.zeros((2, extent.width), np.int64)  # what a later fence acquires
-        self._unpooled = np.zeros(extent.width, bool)  # either has changed since the last barrier of the block
+        self._fenced = self._by_reach(5, extent.width)  # what a later strong write releases
+        self._seen = self._by_reach(extent.width)  # what a later fence acquires
+        # Whether each has changed since the last barrier of the block.
+        self._fenced_anew, self._seen_anew = np.zeros((2, extent.width), bool)
+        self._poolings: list[tuple[Cells, np.ndarray, Cells, Cells]] = []  # put off, of `_seen`
         self._arrivals: dict[int, np.ndarray] = {}  # snapshots, by barrier
         self._sequences = {flags: each for flags, each in self._sequences.items() if not flags.is_shared}
         for sequences in (each for by_size in self._sequences.values() for each in by_size.values()):
-            sequences.near_heads, sequences.released, sequences.observed = {}, ({}, {}), ({}, {})
+            sequences.near_heads, sequences.near_breaks = {}, {}
+            sequences.released, sequences.observed = (_Released(), _Released()), ({}, {})
+
+    def _by_reach(self, *shape: int) -> tuple[np.ndarray, np.ndarray]:
+        """If every fence reaches far, the two are one."""
+        tables = [np.zeros(shape, np.int64) for _ in self._reaches]
+        return tables[0], tables[-1]
 
     def precedes(self, stamps: np.ndarray, lanes: np.ndarray) -> np.ndarray:
         """For each pair, whether the stamped access precedes what the lane does now."""
@@ -121,9 +150,11 @@ class Causality:
     def _covers(self, clocks: np.ndarray, stamps: np.ndarray, ordered: np.ndarray) -> np.ndarray:
         """Adds to `ordered` the pairs whose clock knows the stamped access."""
         for kind, size in ((WARP_AXIS, WARP), (BLOCK_AXIS, self._extent.block_width), (THREAD_AXIS, 1)):
-            if self._clocks.has_records(kind) and len(open_ := (~ordered & (clocks != 0)).nonzero()[0]):
+            if self._clocks.has_records(kind) and (open_ := where(~ordered & (clocks != 0))) is not None:
                 asked = stamps[open_]
                 ordered[open_] = self._clocks.cover(clocks[open_], kind, (asked & ACTOR) // size, asked >> 32)
+                if ordered.all():
+                    break
         return ordered
 
     # Barriers
@@ -153,7 +184,7 @@ class Causality:
             heads = np.empty(len(lanes), np.int64)
             heads[order] = self._release_together(lanes[order], snapshots[:, order], numbers, None)[numbers]
             self._known[lanes if waited is None else lanes[waited]] = heads if waited is None else heads[waited]
-        if Idiom.SPLIT_FENCE in self._idioms and self._unpooled[lanes].any():
+        if Idiom.SPLIT_FENCE in self._idioms:
             self._pool_fences(meeting)
 
     def exchange(self, lanes: np.ndarray, members: np.ndarray) -> None:
@@ -166,12 +197,22 @@ class Causality:
         lanes, sets = meeting.lanes, meeting.sets
         own, waited = self._selector(lanes), slice(None) if meeting.waited is None else meeting.waited
         learners = own if meeting.waited is None else lanes[waited]
-        self._unpooled[own] = meeting.level != "block"
-        for reach in self._reaches:
-            fenced, seen = self._fenced[reach], self._seen[reach]
-            seen[learners] = self._clocks.join_sets(seen[own], sets)[waited]
-            entries = self._entries(lanes, fenced[:, own], sets, True).owned_by(sets)
-            fenced[_ALSO, learners] = self._clocks.build(sets.max() + 1, entries)[sets[waited]]
+        if self._seen_anew[own].any():
+            self._seen_anew[own] = meeting.level != "block"
+            self._poolings.append((own, sets, waited, learners))
+        if self._fenced_anew[own].any():
+            self._fenced_anew[own] = meeting.level != "block"
+            for fenced in (self._fenced[reach] for reach in self._reaches):
+                if parts := self._entries(lanes, fenced[:, own], sets, True):
+                    fenced[_ALSO, learners] = self._clocks.build(sets.max() + 1, combined(*parts)).take(sets[waited])
+
+    def _seen_at(self, reach: int) -> np.ndarray:
+        """Pools only now, as often no fence comes to acquire it."""
+        for own, sets, waited, learners in self._poolings:
+            for seen in (self._seen[each] for each in self._reaches):
+                seen[learners] = self._clocks.join_sets(seen[own], sets)[waited]
+        self._poolings.clear()
+        return self._seen[reach]
 
     # Fences and strong accesses
 
@@ -179,14 +220,14 @@ class Causality:
         reaches = [reach for reach in self._reaches if reach == NEAR or not is_block_scoped(op)]
         own = self._selector(lanes)
         for reach in reaches if op.effects.acquires else ():
-            if self._seen[reach, own].any():
-                self._learn(lanes, self._seen[reach, own])
-                self._seen[reach, own] = 0
+            if (seen := self._seen_at(reach))[own].any():
+                self._learn(lanes, seen[own])
+                seen[own] = 0
         if op.effects.releases:
-            snapshots = self._snapshot(lanes)
-            for reach in reaches:
-                self._fenced[reach][:, own] = snapshots
-            self._unpooled[own] = True
+            for row, values in enumerate(self._snapshot_rows(own)):
+                for reach in reaches:
+                    self._fenced[reach][row, own] = values
+            self._fenced_anew[own] = True
 
     def overwrite(self, flags: Flags, touch: Touch, own_size: int = 0) -> None:
         """A write ends each release sequence that it touches, unless it is strong and of that one's size."""
@@ -208,7 +249,7 @@ class Causality:
 
     def _signal(self, sequences: _Sequences, signal: Signal) -> None:
         flags, does = signal.flags, signal.op.effects
-        if len(signal.cells) > 1 and (signal.cells[1:] < signal.cells[:-1]).any():
+        if does.writes_memory and not rises(signal.cells):
             signal = _part(signal, signal.cells.argsort(kind="stable"))
         if does.action is Action.STORE:
             self._break(sequences, signal.cells)
@@ -260,26 +301,29 @@ class Causality:
         keys = wide(cells) << _LANE_BITS | lanes // self._extent.scope_width if by_block else cells
         if by_block:
             found = _look_up(sequences.near_heads, keys)
-            found *= found >= sequences.stored[cells]
+            found *= _look_up(sequences.near_breaks, keys) == sequences.breaks[cells]
         else:
             found = sequences.heads[cells]
         if not op.effects.writes_memory or not (
-            op.effects.releases or self._survey.has_fence or sequences.released[reach]
+            op.effects.releases or self._survey.has_fence or self._may_release_again(sequences, cells)
         ):
             return found
         writers = np.arange(len(lanes))
         if op.effects.swaps and op in self._survey.polls:  # thousands may fail to take a lock, again and again
             writers = changed.nonzero()[0] if changed is not None else writers
         snapshots = self._to_release(sequences, signal if len(writers) == len(lanes) else _part(signal, writers), reach)
-        keep = np.logical_or.reduce(snapshots)
-        if op.effects.action is Action.STORE:
+        keep = snapshots[_OWN] | snapshots[_ALSO] != 0
+        if op.effects.action is Action.STORE and len(cells) > 1:
             keep[:-1] &= cells[1:] != cells[:-1]  # of lanes that store to one cell, the last wins
-        if not keep.any():
+        if not (kept := np.count_nonzero(keep)):
             return found
-        if not keep.all():
+        if kept < len(keep):
             writers, snapshots = writers[keep], snapshots[:, keep]
-        firsts = changes(keys[writers])
-        series, old = firsts.cumsum() - 1, found[writers[firsts]]
+        if op.effects.action is Action.STORE:
+            series, old = np.arange(len(writers)), np.zeros(len(writers), np.int64)
+        else:
+            firsts = changes(keys[writers])
+            series, old = firsts.cumsum() - 1, found[writers[firsts]]
         if op.effects.action is Action.ATOMIC:
             homes = self._homes(lanes[writers[firsts]], reach)
             heads = self._clocks.release(old, homes, series, self._entries(lanes[writers], snapshots, series))
@@ -289,9 +333,12 @@ class Causality:
             heads = self._release_together(lanes[writers], snapshots, series, old, reach)[series]
         if by_block:
             sequences.near_heads.update(zip(keys[writers].tolist(), heads.tolist(), strict=True))
+            breaks = sequences.breaks[cells[writers]]
+            sequences.near_breaks.update(zip(keys[writers].tolist(), breaks.tolist(), strict=True))
         else:
             sequences.heads[cells[writers]] = heads
-        if op.effects.action is Action.STORE:  # knowing its own release, a thread extends that chain with its next
+        # Knowing its own release, a thread extends that chain with its next.
+        if op.effects.action is Action.STORE and op is not self._survey.final_release:
             if op.effects.releases and not self._survey.has_block_scope:
                 self._known[lanes[writers]] = heads
             else:
@@ -301,33 +348,38 @@ class Causality:
     def _to_release(self, sequences: _Sequences, signal: Signal, reach: int) -> np.ndarray:
         """The snapshots that a strong write releases: of the start of each release pattern that it ends."""
         op, lanes, released = signal.op, signal.lanes, sequences.released[reach]
-        keys = wide(signal.cells) << _LANE_BITS | lanes
         if (op.effects.releases or self._is_excused(op)) and (reach == NEAR or not is_block_scoped(op)):
             snapshots = self._snapshot(lanes)
             if self._survey.writes_after_release:
-                released.update(zip(keys.tolist(), snapshots[:_ALSO].T.tolist(), strict=True))
+                released.unfiled.append((_by_cell_and_lane(signal), snapshots))
             return snapshots
         snapshots = self._fenced[reach].take(lanes, axis=1)
-        for position, key in enumerate(keys.tolist()) if released else ():
-            if key in released and released[key][_OWN] > snapshots[_OWN, position]:
-                snapshots[:_ALSO, position] = released[key]
+        if self._may_release_again(sequences, signal.cells):
+            released.update(_by_cell_and_lane(signal), snapshots)
         return snapshots
 
+    def _may_release_again(self, sequences: _Sequences, cells: np.ndarray) -> bool:
+        """A write repeats its thread's release of the same cell, which matters once that one's sequence has ended."""
+        return self._survey.writes_after_release and bool(sequences.breaks[cells].any())
+
     def _read(self, sequences: _Sequences, signal: Signal, reach: int, found: np.ndarray) -> None:
-        op, _, cells, lanes, changed = signal
-        observed, keys = sequences.observed[reach], wide(cells) << _LANE_BITS | lanes
+        op, lanes, observed = signal.op, signal.lanes, sequences.observed[reach]
         if (op.effects.acquires or self._is_excused(op)) and (reach == NEAR or not is_block_scoped(op)):
-            self._learn(lanes, self._clocks.join(found, _look_up(observed, keys)) if observed else found)
+            if observed:
+                found = self._clocks.join(found, _look_up(observed, _by_cell_and_lane(signal)))
+            self._learn(lanes, found)
             return
         if self._survey.has_fence:
-            self._seen[reach, lanes] = self._clocks.join(self._seen[reach, lanes], found)
-            self._unpooled[lanes] = True
+            seen = self._seen_at(reach)
+            seen[lanes] = self._clocks.join(seen[lanes], found)
+            self._seen_anew[lanes] = True
         if self._survey.has_acquiring_access:
+            keys = _by_cell_and_lane(signal)
             observed.update(
                 zip(keys.tolist(), self._clocks.join(_look_up(observed, keys), found).tolist(), strict=True)
             )
         if Idiom.TICKET in self._idioms and op in self._survey.tickets:
-            self._learn(lanes, found * changed)
+            self._learn(lanes, found * signal.changed)
 
     def _is_excused(self, op: Op) -> bool:
         return Idiom.RELAXED_ARRIVAL in self._idioms and op.effects.action in RELAXABLE
@@ -348,7 +400,7 @@ class Causality:
                 if snapshots is None:
                     copiers = THREAD_AXIS + ASYNC + self._extent.first_thread + wide(lanes[part])
                     copies = Entries(series, copiers, np.full(len(series), self.time))
-                    heads = self._clocks.release(old, np.full(len(old), DEVICE), np.arange(len(old)), copies)
+                    heads = self._clocks.release(old, np.full(len(old), DEVICE), np.arange(len(old)), [copies])
                 else:
                     work = self._work_told(op, lanes[part], series)
                     heads = self._release_together(lanes[part], snapshots[:, part], series, old, NEAR, work)
@@ -362,34 +414,46 @@ class Causality:
 
     def _break(self, sequences: _Sequences, cells: np.ndarray) -> None:
         sequences.heads[cells] = sequences.open_phases[cells] = 0
-        sequences.stored[cells] = self._clocks.count
+        sequences.breaks[cells] += 1
 
     # Snapshots and clocks
 
     def _snapshot(self, lanes: np.ndarray) -> np.ndarray:
-        snapshots = np.zeros((5, len(lanes)), np.int64)
-        snapshots[_OWN], snapshots[_KNOWN] = self.time, self._known[lanes]
-        snapshots[_OF_WARP] = self._epochs.warp[lanes >> 5]
-        snapshots[_OF_BLOCK] = self._epochs.block[lanes // self._extent.block_width]
+        snapshots = np.empty((5, len(lanes)), np.int64)
+        for row, values in enumerate(self._snapshot_rows(lanes)):
+            snapshots[row] = values
         return snapshots
 
-    def _entries(self, lanes: np.ndarray, snapshots: np.ndarray, sets: np.ndarray, together: bool = False) -> Entries:
-        """What each snapshot holds, less what its neighbour in the same set has said. `together`: they act as one."""
-        positions, threads = np.arange(len(lanes)), lanes + np.int64(self._extent.first_thread)
+    def _snapshot_rows(self, lanes: np.ndarray | slice) -> tuple[np.ndarray | int, ...]:
+        epochs, block_width = self._epochs, self._extent.block_width
+        if isinstance(lanes, slice):
+            return self.time, epochs.warp.repeat(WARP), epochs.block.repeat(block_width), self._known, 0
+        return self.time, epochs.warp[lanes >> 5], epochs.block[lanes // block_width], self._known[lanes], 0
+
+    def _entries(
+        self, lanes: np.ndarray, snapshots: np.ndarray, sets: np.ndarray, together: bool = False
+    ) -> list[Entries]:
+        """By kind of axis, what each snapshot holds, less what its neighbour in the same set has said.
+
+        Its lane owns that, or its set if they act `together`.
+        """
         if together and len(lanes) >= WARP and are_whole_warps(lanes) and _warps_agree(sets, *snapshots):
-            positions, threads, sets, snapshots = (each[..., ::WARP] for each in (positions, threads, sets, snapshots))
+            lanes, sets, snapshots = (each[..., ::WARP] for each in (lanes, sets, snapshots))
             snapshots = np.array((0 * sets, snapshots[:_OF_BLOCK].max(axis=0), *snapshots[_OF_BLOCK:]))
-        parts = [Entries(positions[:0], threads[:0], threads[:0])]
+        owners, threads = sets if together else np.arange(len(lanes)), lanes + np.int64(self._extent.first_thread)
         sizes = (THREAD_AXIS, 1), (WARP_AXIS, WARP), (BLOCK_AXIS, self._extent.block_width)
-        for row in np.flatnonzero(snapshots.any(axis=1)).tolist():
+        parts = []
+        for row in np.any(snapshots, axis=1).nonzero()[0].tolist():
             values = snapshots[row]
             if row < _KNOWN:
-                axes = sizes[row][0] + threads // sizes[row][1]
-                parts.append(Entries(positions, axes, values).only(changes(sets, axes, values) & (values != 0)))
+                part = Entries(owners, sizes[row][0] + threads // sizes[row][1], values)
+                new = changes(sets, part.axes, values) & (values != 0) if row != _OWN else values != 0
+                parts.append(part if new.all() else part.only(new))
             else:
                 new = changes(sets, values)
-                parts.append(self._clocks.entries(values[new]).owned_by(positions[new]))
-        return combined(*parts[len(parts) > 1 :])
+                part = self._clocks.entries(values[new]).owned_by(owners[new])
+                parts += [part] if row == _KNOWN else by_kind(part)
+        return parts
 
     def _release_together(
         self,
@@ -402,10 +466,8 @@ class Causality:
     ) -> np.ndarray:
         """One release for each set of lanes, on top of its `old` clock. `sets` counts up from 0."""
         homes = self._homes(lanes[changes(sets)], reach)
-        known = self._entries(lanes, snapshots, sets, True).owned_by(sets)
-        return self._clocks.release(
-            0 * homes if old is None else old, homes, np.arange(len(homes)), combined(known, more) if more else known
-        )
+        known = self._entries(lanes, snapshots, sets, True) + ([more] if more else [])
+        return self._clocks.release(0 * homes if old is None else old, homes, np.arange(len(homes)), known)
 
     def _selector(self, lanes: np.ndarray) -> np.ndarray | slice:
         return lanes if len(lanes) < self._extent.width else slice(None)
@@ -429,6 +491,10 @@ class Causality:
 def _part(signal: Signal, which: np.ndarray) -> Signal:
     changed = None if signal.changed is None else signal.changed[which]
     return Signal(signal.op, signal.flags, signal.cells[which], signal.lanes[which], changed)
+
+
+def _by_cell_and_lane(signal: Signal) -> np.ndarray:
+    return wide(signal.cells) << _LANE_BITS | signal.lanes
 
 
 def _look_up(table: dict[int, int], keys: np.ndarray) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 A chain is a series of releases in which each knows of those before it. What a release made known, all that some
 thread, warp or block had done by some time, is kept beside the clocks as records.
+
+A point, `chain << 32 | place`, names a release. It is also the clock that has that one entry, as most clocks do.
 """
 
 from __future__ import annotations
@@ -11,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptxlab.analysis.races.stamps import changes, ranges, wide
+from ptxlab.analysis.races.stamps import changes, ranges, rises, wide
 from ptxlab.base.errors import BackendError
 
 CHAIN, WARP_AXIS, BLOCK_AXIS, THREAD_AXIS = (kind << 32 for kind in range(4))  # an axis is one of these plus a number
@@ -38,8 +40,17 @@ class Entries(NamedTuple):
         return Entries(owners[self.owners], self.axes, self.values)
 
 
+_NOTHING = Entries(*np.zeros((3, 0), np.int64))
+
+
 def combined(*parts: Entries) -> Entries:
     return parts[0] if len(parts) == 1 else Entries(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def by_kind(entries: Entries) -> list[Entries]:
+    kinds = (entries.axes >> 32).astype(np.intp, copy=False)
+    present = np.bincount(kinds).nonzero()[0]
+    return [entries] if len(present) == 1 else [entries.only(kinds == kind) for kind in present]
 
 
 class _Column:
@@ -52,16 +63,17 @@ class _Column:
     def extend(self, more: np.ndarray) -> None:
         old, new = len(self.values), len(self.values) + len(more)
         if new > len(self._room):
-            self._room = np.concatenate((self.values, np.empty(new, np.int64)))
+            self._room = np.empty(2 * new, np.int64)
+            self._room[:old] = self.values
         self._room[old:new] = more
         self.values = self._room[:new]
 
 
 class _Records:
-    """For one kind of actor: its time that each release made known, with that release's chain and place in it."""
+    """For one kind of actor: its time that each release made known, with that release's point."""
 
     def __init__(self) -> None:
-        self.pending: list[np.ndarray] = []  # each has three rows: `actor << 31 | time`, chain, place
+        self.pending: list[np.ndarray] = []  # each has two rows: `actor << 31 | time`, and the point
         self._runs: list[np.ndarray] = []  # sorted, each less than half as long as the one before
 
     def runs(self) -> list[np.ndarray]:
@@ -72,13 +84,16 @@ class _Records:
             while self._runs and self._runs[-1].shape[1] <= max(2 * size, _SHORT_RUN):
                 parts.insert(0, self._runs.pop())
                 size += parts[0].shape[1]
-            run = np.concatenate(parts, axis=1)
-            self._runs.append(run.take(run[0].argsort(kind="stable"), axis=1))
+            run = parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
+            self._runs.append(run if rises(run[0]) else run.take(run[0].argsort(kind="stable"), axis=1))
         return self._runs[::-1]
 
 
 class Clocks:
-    """Numbers clocks, which never change, so that lanes can hold them in a vector. Clock 0 knows nothing."""
+    """Numbers clocks, which never change, so that lanes can hold them in a vector. Clock 0 knows nothing.
+
+    Those that are not points are kept in a table, and numbered below any point.
+    """
 
     def __init__(self) -> None:
         self._keys = _Column(0)  # `clock << _AXIS_BITS | axis`, rising
@@ -88,80 +103,97 @@ class Clocks:
         self._homes = _Column(DEVICE)  # by chain: the block that made all its releases
         self._records = defaultdict[int, _Records](_Records)
 
-    @property
-    def count(self) -> int:
-        return len(self._starts.values) - 1
-
     def entries(self, clocks: np.ndarray) -> Entries:
-        starts = self._starts.values[clocks]
-        counts = self._starts.values[clocks + 1] - starts
+        is_point = clocks > _NUMBER
+        points = is_point.nonzero()[0]
+        own = clocks if len(points) == len(clocks) else clocks[points]
+        of_points = Entries(points, own >> 32, own & _NUMBER)
+        if len(points) == len(clocks):
+            return of_points
+        rows = clocks * ~is_point
+        starts = self._starts.values[rows]
+        counts = self._starts.values[rows + 1] - starts
         _check_size(int(counts.sum()))
         owners, places = ranges(starts, counts)
-        return Entries(owners, self._keys.values[places] & _AXIS, self._values.values[places])
+        of_rows = Entries(owners, self._keys.values[places] & _AXIS, self._values.values[places])
+        return combined(of_points, of_rows) if len(points) else of_rows
 
     def build(self, count: int, entries: Entries) -> np.ndarray:
         """A clock for each of `count` owners, with its greatest value on each axis."""
-        first = self.count
-        keys = wide(entries.owners + first) << _AXIS_BITS | entries.axes
-        order = keys.argsort(kind="stable")
-        keys = keys[order]
-        distinct = changes(keys).nonzero()[0]
-        _check_size(len(self._keys.values) + len(distinct))
-        if len(keys):
-            self._keys.extend(keys[distinct])
-            self._values.extend(np.maximum.reduceat(entries.values[order], distinct))
-        clocks = np.arange(first, first + count, dtype=np.int64)
-        self._starts.extend(self._keys.values.searchsorted(clocks + 1 << _AXIS_BITS))
-        starts = self._starts.values[first:]
-        return clocks * (starts[1:] > starts[:-1])
+        clocks, first = np.zeros(count, np.int64), len(self._starts.values) - 1
+        if not len(entries.owners):
+            return clocks
+        keys, values = wide(entries.owners) << _AXIS_BITS | entries.axes, entries.values
+        if not rises(keys):
+            order = keys.argsort(kind="stable")
+            keys, values = keys[order], values[order]
+        if len(distinct := changes(keys).nonzero()[0]) < len(keys):
+            keys, values = keys[distinct], np.maximum.reduceat(values, distinct)
+        owners = keys >> _AXIS_BITS
+        sizes = np.bincount(owners.astype(np.intp, copy=False), minlength=count)
+        if sizes.max() == 1 and entries.axes.max() < WARP_AXIS:
+            clocks[owners] = (keys & _AXIS) << 32 | values
+            return clocks
+        _check_size(len(self._keys.values) + len(keys))
+        self._starts.extend(sizes.cumsum() + len(self._keys.values))
+        self._keys.extend(keys + (first << _AXIS_BITS))
+        self._values.extend(values)
+        return np.arange(first, first + count, dtype=np.int64) * (sizes > 0)
 
     def join(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """Lane by lane, working once for neighbours that hold the same pair."""
         joined = np.maximum(a, b)
-        both = ((a != b) & (np.minimum(a, b) != 0)).nonzero()[0]
-        if len(both):
+        if len(both := (~_includes(joined, np.minimum(a, b))).nonzero()[0]):
             a, b = a[both], b[both]
             new = changes(a, b)
             a, b = a[new], b[new]
-            entries = self.entries(np.concatenate((a, b)))
-            joined[both] = self.build(len(a), entries._replace(owners=entries.owners % len(a)))[new.cumsum() - 1]
+            joined[both] = self.build(len(a), combined(self.entries(a), self.entries(b)))[new.cumsum() - 1]
         return joined
 
     def join_sets(self, clocks: np.ndarray, sets: np.ndarray, homes: np.ndarray | None = None) -> np.ndarray:
         """For each lane, the join of its set. It leaves out the chains of the block in `homes`, which has one a set."""
-        new = changes(sets, clocks) & (clocks != 0)
-        if not new.any():
+        new = changes(sets, clocks).nonzero()[0]
+        distinct, owners = clocks[new], sets[new]
+        if homes is None and (owners[1:] > owners[:-1]).all():
             return clocks
-        entries = self.entries(clocks[new]).owned_by(sets[new])
-        if homes is not None:
-            entries = entries.only(self._homes.values[entries.axes] != homes[entries.owners])
-        return self.build(sets.max() + 1, entries)[sets]
+        joined = np.zeros(owners.max() + 1, np.int64)
+        np.maximum.at(joined, owners, distinct)
+        if homes is not None or not _includes(joined[owners], distinct).all():
+            entries = self.entries(distinct).owned_by(owners)
+            if homes is not None:
+                entries = entries.only(self._homes.values[entries.axes] != homes[entries.owners])
+            joined = self.build(len(joined), entries)
+        return joined.take(sets)
 
-    def release(self, heads: np.ndarray, homes: np.ndarray, series: np.ndarray, known: Entries) -> np.ndarray:
+    def release(self, heads: np.ndarray, homes: np.ndarray, series: np.ndarray, known: list[Entries]) -> np.ndarray:
         """Makes releases, each of what it owns in `known`, and gives the clock that acquiring each one teaches.
 
-        `series` rises, and numbers the series that each is in. A series carries on from its clock in `heads`.
+        Each part of `known` has one kind of axis. `series` rises, and numbers the series that each release is in.
+        A series carries on from its clock in `heads`.
         """
-        firsts = changes(series).nonzero()[0]
-        is_chain = known.axes < WARP_AXIS
-        inherited = known.only(is_chain)
-        if heads.any():
-            inherited = combined(inherited, self.entries(heads).owned_by(firsts))
-        chains = self._extensible_chains(inherited, series, firsts, homes)[series]
         releases = np.arange(len(series))
-        places = self._tips.values[chains] + 1 + releases - firsts[series]
+        are_single = len(heads) == len(series)
+        firsts = releases if are_single else changes(series).nonzero()[0]
+        parts = [(int(part.axes[0]) & ~_NUMBER, part) for part in known if len(part.axes)]
+        of_chains = [part for kind, part in parts if kind == CHAIN]
+        if heads.any():
+            of_chains.append(self.entries(heads).owned_by(firsts))
+        inherited = combined(*of_chains) if of_chains else _NOTHING
+        chains = self._extensible_chains(inherited, series, firsts, homes)
+        if are_single:
+            places = self._tips.values[chains] + 1
+        else:
+            chains, places = chains[series], (self._tips.values[chains] + 1 - firsts)[series] + releases
         self._tips.values[chains] = places
 
-        owners, axes, times = known.only(~is_chain) if is_chain.any() else known
-        records = np.array(((axes & _NUMBER) << 31 | times, chains[owners], places[owners]))
-        kinds = axes >> 32
-        present = np.bincount(kinds.astype(np.intp, copy=False)).nonzero()[0].tolist()
-        for kind in present:
-            self._records[kind << 32].pending.append(
-                records.compress(kinds == kind, axis=1) if len(present) > 1 else records
-            )
-        entries = combined(inherited, Entries(releases, chains, places))
-        return self.build(len(series), entries if len(firsts) == len(series) else _carried_on(entries, series))
+        points = chains << 32 | places
+        for kind, (owners, axes, times) in parts:
+            if kind != CHAIN:
+                self._records[kind].pending.append(np.array(((axes - kind) << 31 | times, points[owners])))
+        if not (others := inherited.axes != chains[inherited.owners]).any():
+            return points
+        entries = combined(inherited.only(others), Entries(releases, chains, places))
+        return self.build(len(series), entries if are_single else _carried_on(entries, series))
 
     def _extensible_chains(
         self, known: Entries, series: np.ndarray, firsts: np.ndarray, homes: np.ndarray
@@ -172,9 +204,10 @@ class Clocks:
             own = series[known.owners]
             fits = known.values == self._tips.values[known.axes]
             fits &= (self._homes.values[known.axes] == homes[own]) & (known.owners == firsts[own])
-            oldest_last = (-known.axes[fits]).argsort()
-            chains[own[fits][oldest_last]] = known.axes[fits][oldest_last]
-            if len(chains) > 1:
+            fitting = known.axes[fits]
+            oldest_last = (-fitting).argsort()
+            chains[own[fits][oldest_last]] = fitting[oldest_last]
+            if len(chains) > 1 and not (chains[1:] > chains[:-1]).all():
                 order = chains.argsort(kind="stable")
                 chains[order] *= changes(chains[order])
         if len(new := (chains == 0).nonzero()[0]):
@@ -188,31 +221,45 @@ class Clocks:
     ) -> np.ndarray:
         """For each clock, whether it knows what an actor did at a time. Unless `exact`, a later time implies it."""
         wanted = wide(actors) << 31 | times
-        new = changes(wanted, clocks)
-        wanted, clocks = wanted[new], clocks[new]
-        covered, open_ = np.zeros(len(wanted), bool), np.arange(len(wanted))
-        for keys, chains, places in self._records[kind].runs():
-            asking, window = open_, 1
-            start, end = (
-                keys.searchsorted(wanted[asking]),
-                keys.searchsorted(wanted[asking] + 1 if exact else wanted[asking] | (1 << 31) - 1),
-            )
-            while (more := (start < end) & ~covered[asking]).any():  # the first release after it mostly settles it
-                asking, start, end = asking[more], start[more], end[more]
-                who, records = (slice(None), start) if window == 1 else ranges(start, np.minimum(end - start, window))
-                covered[asking[who][self._value(clocks[asking[who]], chains[records]) >= places[records]]] = True
-                start, window = start + window, min(4 * window, max(1, (1 << 20) // len(asking)))
-            if not len(open_ := (~covered).nonzero()[0]):
+        distinct = changes(wanted, clocks).nonzero()[0]
+        if repeats := len(distinct) < len(clocks):
+            counts = np.concatenate((distinct[1:], [len(clocks)])) - distinct
+            wanted, clocks = wanted[distinct], clocks[distinct]
+        covered, last = np.zeros(len(wanted), bool), wanted if exact else wanted | (1 << 31) - 1
+        for keys, points in self._records[kind].runs():
+            # The first release after it mostly settles it.
+            start = keys.searchsorted(wanted)
+            found = (start < len(keys)) & (keys.take(start, mode="clip") <= last)
+            covered |= found & self._know(clocks, points.take(start, mode="clip"))
+            if covered.all():
                 break
-        return covered[new.cumsum() - 1]
+            asking, window = (found & ~covered).nonzero()[0], 4
+            start, end = start[asking] + 1, keys.searchsorted(last[asking], "right")
+            while (more := (start < end) & ~covered[asking]).any():
+                asking, start, end = asking[more], start[more], end[more]
+                who, records = ranges(start, np.minimum(end - start, window))
+                covered[asking[who][self._know(clocks[asking[who]], points[records])]] = True
+                start, window = start + window, min(4 * window, max(1, (1 << 20) // len(asking)))
+            if covered.all():
+                break
+        return covered.repeat(counts) if repeats else covered
 
     def has_records(self, kind: int) -> bool:
-        return bool(self._records[kind].runs())
+        return kind in self._records
 
-    def _value(self, clocks: np.ndarray, axes: np.ndarray) -> np.ndarray:
-        keys = wide(clocks) << _AXIS_BITS | axes
-        places = self._keys.values.searchsorted(keys, "right") - 1
-        return self._values.values[places] * (self._keys.values[places] == keys)
+    def _know(self, clocks: np.ndarray, points: np.ndarray) -> np.ndarray:
+        known = (clocks >= points) & (clocks ^ points <= _NUMBER)
+        if len(rows := (clocks <= _NUMBER).nonzero()[0]):
+            points = points[rows]
+            keys = clocks[rows] << _AXIS_BITS | points >> 32
+            places = self._keys.values.searchsorted(keys, "right") - 1
+            known[rows] = (self._keys.values[places] == keys) & (self._values.values[places] >= points & _NUMBER)
+        return known
+
+
+def _includes(greater: np.ndarray, less: np.ndarray) -> np.ndarray:
+    """Whether their numbers alone show that one clock knows all that the other does."""
+    return (less == 0) | (greater == less) | ((less > _NUMBER) & (greater ^ less <= _NUMBER))
 
 
 def _carried_on(entries: Entries, series: np.ndarray) -> Entries:

@@ -68,7 +68,7 @@ class Completion(Causality):
         firsts = changes(actors, times)
         series = np.arange(np.count_nonzero(firsts))
         ended = Entries(series, track.axis + actors[firsts], times[firsts])
-        heads = self._clocks.release(self._ends[track][lanes[firsts]], np.full(len(series), DEVICE), series, ended)
+        heads = self._clocks.release(self._ends[track][lanes[firsts]], np.full(len(series), DEVICE), series, [ended])
         self._ends[track][lanes] = heads = heads[firsts.cumsum() - 1]
         self._learn(lanes, heads)
 

@@ -15,7 +15,7 @@ import numpy as np
 from ptxlab.analysis.races.causality import Epochs, Extent, Flags
 from ptxlab.analysis.races.completion import Completion, Track
 from ptxlab.analysis.races.idioms import Idiom
-from ptxlab.analysis.races.stamps import ACTOR, Forgotten, Touch
+from ptxlab.analysis.races.stamps import ACTOR, Forgotten, Touch, where
 from ptxlab.analysis.races.survey import Survey
 from ptxlab.sim.code.ops import Op
 from ptxlab.sim.lanes import WARP
@@ -67,7 +67,7 @@ class Ordering:
             ordered |= (
                 here & (self._signalled[theirs] == self._awaited[lanes]) & (stamps >> 32 <= self._signal_time[theirs])
             )
-        if self._has_clocks and len(open_ := (~ordered).nonzero()[0]):
+        if self._has_clocks and (open_ := where(~ordered)) is not None:
             ordered[open_] = self._model(_STRICT).precedes(stamps[open_], lanes[open_])
         return ordered
 

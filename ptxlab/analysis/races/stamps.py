@@ -76,6 +76,16 @@ def changes(*columns: np.ndarray) -> np.ndarray:
     return flags
 
 
+def rises(keys: np.ndarray) -> bool:
+    return len(keys) < 2 or bool((keys[1:] >= keys[:-1]).all())
+
+
+def where(flags: np.ndarray) -> np.ndarray | slice | None:
+    """An index of the rows that are flagged, which copies nothing if all are. None if none is."""
+    count = np.count_nonzero(flags)
+    return None if not count else slice(None) if count == len(flags) else flags.nonzero()[0]
+
+
 def ranges(starts: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The members of many ranges, end to end: which range each is of, and its value."""
     owners = np.arange(len(counts)).repeat(counts.astype(np.intp, copy=False))

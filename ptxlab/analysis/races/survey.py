@@ -30,13 +30,13 @@ class Survey:
         self.awaits_copies = any(op.effects.action is Action.AWAIT_COPIES for op in program.ops())
         narrow = [op.effects for op in ordered if is_block_scoped(op) and op.effects.space != "shared"]
         self.has_block_scope = any(each.acquires or each.releases for each in narrow)
-        self.may_signal_in_shared = any(op.effects.space != "global" for op in self.strong)
         self.has_block_atomics = any(each.reads_memory or each.writes_memory for each in narrow)
         writes = [op for op in self.strong if op.effects.writes_memory]
         self.writes_after_release = (
             len({(op.effects.releases, op.effects.releases and is_block_scoped(op)) for op in writes}) > 1
         )
         self.flag_size = min(map(_element_size, self.strong), default=4)
+        self.final_release = _final_release(program.entry)
 
         self.polls: set[Op] = set()  # strong reads on which the end of a loop depends
         self.tested: set[Op] = set()  # those on which any branch does
@@ -49,6 +49,11 @@ class Survey:
         }
         self.tickets = adds - self.polls
         self.flags = self.polls | (self.tested - self._updating) if self.has_fence else self.polls
+
+    def minds_change(self, update: Op) -> bool:
+        """Whether order depends on which lanes of an atomic change the value, or of an arrival end a phase."""
+        is_plain = update.effects.action in (Action.ATOMIC, Action.REDUCTION)
+        return self.releases and (not is_plain or update in self.tickets or update.effects.swaps)
 
     def _read(self, routine: Routine) -> None:
         slices = _Slices(routine)
@@ -114,9 +119,19 @@ def stores_a_float_sum(store: Op, routine: Routine) -> bool:
     return False
 
 
-def _loop_exits(routine: Routine, tests: list[Op]) -> Iterator[Op]:
+def _final_release(entry: Routine) -> Op | None:
+    """One that no other can follow."""
+    last = max((op for op in entry.ops if op.effects.releases or op.callees), key=lambda op: op.rank, default=None)
+    return None if last and any(end.next.rank <= last.rank < end.rank for end in _loop_ends(entry)) else last
+
+
+def _loop_ends(routine: Routine) -> set[Op]:
     """A loop's ranks run from its head's to its hidden end's."""
-    ends = {end for op in routine.ops for end in (op.next, *op.targets) if end.hidden and end.next.rank < end.rank}
+    return {end for op in routine.ops for end in (op.next, *op.targets) if end.hidden and end.next.rank < end.rank}
+
+
+def _loop_exits(routine: Routine, tests: list[Op]) -> Iterator[Op]:
+    ends = _loop_ends(routine)
     for op in (op for op in tests if op.effects.transfers_control):
         ranks = [each.rank for each in (op.next, *op.targets)]
         loops = (end for end in ends if end.next.rank <= op.rank < end.rank)

@@ -392,6 +392,20 @@ def test_order_passes_down_a_chain_of_blocks_and_batches(lanes, monkeypatch):
         ptxlab.compile(source.replace("BROKEN", "3")).launch(arrays[0], 0 * arrays[1], grid=9, block=32, backend="sim")
 
 
+def test_each_lane_releases_what_it_knows_when_flags_lie_in_another_order():
+    text = """
+    y[gid.x] = 1
+    if gid.x < 32:
+        sync_warp()
+    atomic_store(x[127 - gid.x], -1, order="release")
+    if gid.x == 64:
+        while atomic_load(x[«127 - 32¦127»], order="acquire") != -1: pass
+        y[200] = y[«33¦1»]  # here"""
+    (finding,) = findings(source := twin(text, mended=False))
+    assert (finding.severity, finding.line) == ("error", blamed_line(source))
+    assert findings(twin(text, mended=True)) == []
+
+
 def test_check_passes_an_idiom_and_mentions_it(capsys):
     kernel = ptxlab.compile("def k(y: s32[1]):\n    y[0] = 5")
     ptxlab.check(kernel, expect="y=5", block=32, grid=1)

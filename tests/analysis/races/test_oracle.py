@@ -66,6 +66,11 @@ LITMUS = {
     "an mbarrier": (False, (0, WRITE + ARRIVE), (1, WAIT + READ)),
     "an mbarrier leaves copies out": (True, (0, COPY + ARRIVE), (1, WAIT + COPIED)),
     "unless told of them": (False, (0, COPY + "cp.async.mbarrier.arrive.shared.b64 [s];" + ARRIVE), (1, WAIT + COPIED)),
+    "which tells of nothing else": (
+        True,
+        (0, WRITE + COPY + "cp.async.mbarrier.arrive.noinc.shared.b64 [s];"),
+        (1, WAIT + READ),
+    ),
     "the next phase": (
         True,
         (0, ARRIVE + "mbarrier.expect_tx.shared.b64 [s], 4;" + WRITE + ARRIVE),

@@ -58,6 +58,8 @@ class Causality:
             self._before[operation] = 0
             for other in direct:
                 self._before[operation] |= self._before[other] | 1 << self._bit[other]
+            for copy in self._copies_awaited(operation, earlier):
+                self._before[operation] |= 1 << self._bit[copy]
             for write in observed(operation):
                 self._observers[write].append(operation)
             if not operation.asynchronous:
@@ -74,7 +76,10 @@ class Causality:
         yield from last.follows
         for write in {write for read in acquire_reads(last, earlier) for write in observed(read)}:
             yield from (first for first in self._heads[write] if morally_strong(first, last))
-            yield from write.copies
+
+    def _copies_awaited(self, last, earlier):
+        """8.9.1.1: their arrival is ordered with them, and with no other instruction of their thread."""
+        return {copy for read in acquire_reads(last, earlier) for write in observed(read) for copy in write.copies}
 
     def _in_base_order(self, x, y):
         return self._before[y] >> self._bit[x] & 1
