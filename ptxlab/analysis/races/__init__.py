@@ -172,7 +172,8 @@ class RaceCheck(Observer):
             return WRITE if access.kind != "load" else READ._replace(is_guess=True) if op in self._guesses else READ
         is_narrow = is_block_scoped(op) and access.region.space == "global"
         size = access.size // 2 if does.types[-1].endswith("x2") else access.size  # a packed pair is two accesses
-        is_data = does.volatile and op not in self._survey.flags
+        is_flag = op in self._survey.flags and not (op in self._survey.in_step and access.region.space == "shared")
+        is_data = does.volatile and not is_flag
         return Manner(access.kind != "store", access.kind != "load", "cta" if is_narrow else "gpu", size, is_data)
 
     def _follow_guesses(self, access: Access, touch: Touch, manner: Manner) -> None:

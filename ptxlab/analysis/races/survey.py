@@ -40,6 +40,7 @@ class Survey:
 
         self.polls: set[Op] = set()  # strong reads on which the end of a loop depends
         self.tested: set[Op] = set()  # those on which any branch does
+        self.in_step: set[Op] = set()  # those that end only loops with a block's barrier, so all must read the same
         self._updating: set[Op] = set()  # those that decide a volatile store or give its value, as data does
         self.guesses: dict[Op, set[Op]] = defaultdict(set)  # for a compare-and-swap, plain loads of what it may expect
         for routine in program.routines.values() if self.strong else ():
@@ -66,8 +67,13 @@ class Survey:
             names = [name for op in deciding for name in flow.names_in(op.instruction.guard)]
             names += (name for op in stores for name in flow.names_in(op.instruction.operands[1]))
             self._updating |= _strong_reads(slices.behind(names))
-        exits = (name for op in _loop_exits(routine, tests) for name in flow.names_in(op.instruction.guard))
-        polls = _strong_reads(slices.behind(exits))
+        exits: dict[bool, list[str]] = {False: [], True: []}  # by whether the loop has a barrier of the block
+        barriers = [op.rank for op in routine.ops if _is_block_barrier(op)]
+        for op, ranks in _loop_exits(routine, tests):
+            exits[any(rank in ranks for rank in barriers)] += flow.names_in(op.instruction.guard)
+        waits = _strong_reads(slices.behind(exits[False]))
+        polls = waits | _strong_reads(slices.behind(exits[True]))
+        self.in_step |= _strong_reads(slices.behind(exits[True], Action.BARRIER)) - waits
         # A compiler peels off the first round of a polling loop.
         addresses = {op.instruction.operands[1] for op in polls}
         self.polls |= polls | {
@@ -93,12 +99,12 @@ class _Slices:
             for name in flow.names_in(op.instruction.operands[0]) if passes else flow.writes(op.instruction):
                 self._makers[name].append(op)
 
-    def behind(self, names: Iterable[str]) -> set[Op]:
+    def behind(self, names: Iterable[str], stop: Action | None = None) -> set[Op]:
         wanted, makers, found = list(names), dict(self._makers), set()
         while wanted:
             for op in makers.pop(wanted.pop(), ()):
                 found.add(op)
-                if not op.effects.reads_memory or op.effects.space == "param":
+                if (not op.effects.reads_memory or op.effects.space == "param") and op.effects.action is not stop:
                     wanted += flow.reads(op.instruction)
         return found
 
@@ -130,13 +136,14 @@ def _loop_ends(routine: Routine) -> set[Op]:
     return {end for op in routine.ops for end in (op.next, *op.targets) if end.hidden and end.next.rank < end.rank}
 
 
-def _loop_exits(routine: Routine, tests: list[Op]) -> Iterator[Op]:
+def _loop_exits(routine: Routine, tests: list[Op]) -> Iterator[tuple[Op, range]]:
+    """Each with the ranks of the innermost loop that it leaves."""
     ends = _loop_ends(routine)
     for op in (op for op in tests if op.effects.transfers_control):
         ranks = [each.rank for each in (op.next, *op.targets)]
         loops = (end for end in ends if end.next.rank <= op.rank < end.rank)
-        if any(op.effects.leaves or max(ranks) > end.rank for end in loops):
-            yield op
+        if left := [range(end.next.rank, end.rank) for end in loops if op.effects.leaves or max(ranks) > end.rank]:
+            yield op, min(left, key=len)
 
 
 def _guards_a_volatile_store(branch: Op) -> bool:
@@ -158,6 +165,10 @@ def _ahead(start: Op, stop: Action | None) -> set[Op]:
             goes_on = op.instruction.guard or not (op.effects.branches or op.effects.leaves)
             pending += (each for each in (*op.targets, *[op.next] * bool(goes_on)) if each.rank > op.rank)
     return found
+
+
+def _is_block_barrier(op: Op) -> bool:
+    return op.effects.action is Action.BARRIER and len(op.instruction.operands) == 1
 
 
 def _is_volatile_store(op: Op) -> bool:

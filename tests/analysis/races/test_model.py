@@ -105,6 +105,15 @@ ERRORS = {
     if (g == 64 && *ready) { «¦__threadfence();» data[1] = data[0]; }  // here"""),
         "`volatile` orders nothing",
     ),
+    "a volatile flag that ends a loop of barriers": (
+        cuda("""
+    volatile int* changed = s; int v = x[g] % 4;
+    do {
+        «¦__syncthreads();» if (t == 0) *changed = 0;  // here
+        __syncthreads(); if (v) { v--; *changed = 1; } __syncthreads();
+    } while (*changed);"""),
+        "`volatile` orders nothing",
+    ),
     "a lock released by a plain store": (
         """
     if tid.x == 0:
@@ -309,6 +318,19 @@ def test_a_summary_of_readers_does_not_hide_the_one_that_races(monkeypatch):
 
 def test_volatile_stores_may_conflict_on_a_flag_that_is_polled_only_later():
     assert findings(cuda("volatile unsigned* turn = flag; *turn = g + 1; while (!*turn);")) == []
+
+
+@pytest.mark.parametrize(
+    "wait",
+    [
+        "do { __syncthreads(); if (t == 40) *ready = 1; } while (!__syncthreads_or(*ready));",
+        """for (int r = 1, seen = 0; seen < x[3]; r++) {
+            if (t == 40) *ready = r; while ((seen = *ready) < r); __syncthreads();
+        }""",
+    ],
+)
+def test_a_volatile_flag_may_be_polled_in_a_loop_of_barriers_if_all_get_one_answer(wait):
+    assert findings(cuda(f"volatile int* ready = s; if (t == 0) *ready = 0; __syncthreads(); {wait}")) == []
 
 
 def test_advice_on_release_and_acquire_needs_a_flag_or_a_lock():
