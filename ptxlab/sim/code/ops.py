@@ -61,6 +61,7 @@ class Op(Shared):
     rank: int = 0  # lanes at a lower rank run first, which is what makes diverged lanes meet again
     hidden: bool = False  # not in the text: the end of a loop, or the `ret` after the last instruction
     loop: SpinLoop | None = None  # that this is the end of
+    waits_for_clock: bool = False  # it reads the clock, for a loop that touches no memory and ends by that reading
 
     @property
     def line(self) -> int:

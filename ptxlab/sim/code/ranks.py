@@ -13,10 +13,12 @@ from typing import NamedTuple
 
 from ptxlab.base.errors import BackendError
 from ptxlab.ptx import flow
-from ptxlab.ptx.effects import Effects
+from ptxlab.ptx.effects import Action, Effects
+from ptxlab.sim.code.clock import CLOCKS
 from ptxlab.sim.code.ops import Op, Routine, SpinLoop, reachable
 
 MAX_LOOP_DEPTH = 200
+_IDLE = (Action.COMPUTE, Action.BRANCH, Action.SLEEP)
 
 
 class _Loop(NamedTuple):
@@ -36,7 +38,9 @@ def link(routine: Routine, tick: Callable[[int], None]) -> None:
     loop_ends: dict[int, Op] = {}
     for rank, item in enumerate(_arrange(nodes, successors, None, 0, tick) if has_loop else nodes):
         if isinstance(item, _Loop):
-            loop = _spin_loop([ops[index] for index in item.members], body)
+            members = [ops[index] for index in item.members]
+            loop = _spin_loop(members, body)
+            _mark_clock_wait(members)
             end = loop_ends[item.head] = Op(ops[item.head].instruction, Effects(), rank=rank, hidden=True, loop=loop)
             end.next = ops[item.head]
         else:
@@ -58,6 +62,13 @@ def _spin_loop(members: list[Op], body: flow.Body) -> SpinLoop | None:
     called = (op for routine in reachable(members) for op in routine.ops)
     writes = tuple(dict.fromkeys(name for op in members for name in op.writes if name in body.registers))
     return SpinLoop(writes, any(op.polls for op in (*members, *called)))
+
+
+def _mark_clock_wait(members: list[Op]) -> None:
+    """Inner loops come first. Around one that waits, a reading is the start of the next wait."""
+    if all(op.effects.action in _IDLE and not op.waits_for_clock for op in members):
+        for op in _deciding(members):
+            op.waits_for_clock = any(name in CLOCKS for name in flow.reads(op.instruction))
 
 
 def _deciding(members: list[Op]) -> set[Op]:

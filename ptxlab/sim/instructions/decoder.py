@@ -12,13 +12,14 @@ from ptxlab.ptx.layout import literal_bytes
 from ptxlab.ptx.signature import Signature, Slot
 from ptxlab.ptx.tree import Address, Float, Integer, Name, Not, Operand, Pair, Symbol, Variable, Vector
 from ptxlab.ptx.types import TYPES, Type
+from ptxlab.sim.code.clock import CLOCKS
 from ptxlab.sim.code.ops import Holding, Op, Routine
 from ptxlab.sim.code.program import Program
 from ptxlab.sim.lanes import BITS, reinterpret
 from ptxlab.sim.state.access import Target
 from ptxlab.sim.state.events import Registers
 from ptxlab.sim.state.group import Group, Reader, Writer
-from ptxlab.sim.state.special import CLOCKS, SPECIAL, TICKS_PER_INSTRUCTION
+from ptxlab.sim.state.special import SPECIAL
 from ptxlab.sim.values import lane_dtype
 from ptxlab.sim.values.fragments import Fragment
 from ptxlab.sim.values.spelling import NotSimulated, join
@@ -210,4 +211,4 @@ def _extend_sign(values: np.ndarray) -> np.ndarray:
 
 
 def _clock(group: Group, shift: int) -> np.ndarray:
-    return np.array([group.batch.time * TICKS_PER_INSTRUCTION >> shift], np.uint64)
+    return np.array([group.batch.clock.read(group.batch.time, group.op.waits_for_clock) >> shift], np.uint64)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from ptxlab.ptx.tree import Integer, Name, Operand
+from ptxlab.sim.code.clock import CLOCKS
 from ptxlab.sim.code.ops import Op, Routine
 from ptxlab.sim.state.machine import Run
-from ptxlab.sim.state.special import CLOCKS
 
 _ARITHMETIC = ("mov", "add", "sub", "mul", "mad", "shl", "shr", "and", "cvt")
 

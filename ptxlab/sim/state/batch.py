@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ptxlab.sim.code.clock import Clock
 from ptxlab.sim.code.ops import Frame, Shared
 from ptxlab.sim.lanes import WARP, reinterpret, spread
 from ptxlab.sim.state.layout import Layout
@@ -51,9 +52,10 @@ class Departed(Shared):
 
 
 class Batch:
-    def __init__(self, layout: Layout, memory: Memory, first_block: int, time: int) -> None:
+    def __init__(self, layout: Layout, memory: Memory, clock: Clock, first_block: int, time: int) -> None:
         self.layout = layout
         self.memory = memory
+        self.clock = clock
         self.time = time  # instructions issued so far in the launch, the one under way included
         self.first_block = first_block
         self.blocks = min(layout.batch_blocks, layout.grid_size - first_block)

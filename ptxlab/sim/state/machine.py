@@ -7,6 +7,7 @@ from random import Random
 
 import numpy as np
 
+from ptxlab.sim.code.clock import Clock
 from ptxlab.sim.code.ops import Frame, Split
 from ptxlab.sim.state.barriers import Barriers
 from ptxlab.sim.state.batch import Batch, Departed
@@ -32,13 +33,14 @@ class State:
         self.keeps_final_registers = False  # of lanes that leave; only a debugger needs them
         self.observers = list(observers)
         self._random = None if layout.schedule is None else Random(layout.schedule)
+        self._clock = Clock()
         self.root = Frame(layout.program.entry)
         for observer in observers:
             observer.start(layout)
         self.start_batch(0, 0)
 
     def start_batch(self, first_block: int, time: int) -> None:
-        self.batch = batch = Batch(self.layout, self.memory, first_block, time)
+        self.batch = batch = Batch(self.layout, self.memory, self._clock, first_block, time)
         self.scheduler = Scheduler(batch, self._random)
         self.barriers = Barriers(batch, self.scheduler, self.reporter, self.observers)
         self.collectives = Collectives(batch, self.scheduler, self.observers)

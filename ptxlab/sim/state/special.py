@@ -91,7 +91,3 @@ SPECIAL: dict[str, Callable[[Batch], np.ndarray | int]] = {
     "%dynamic_smem_size": lambda batch: batch.layout.launch.shared,
     "%total_smem_size": lambda batch: batch.layout.launch.shared + batch.layout.program.shared_bytes,
 }
-
-# Clocks count instructions, so that a run repeats exactly. Each name has the shift that selects its part.
-CLOCKS = {"%clock": 0, "%clock64": 0, "%clock_hi": 32, "%globaltimer": 0, "%globaltimer_lo": 0, "%globaltimer_hi": 32}
-TICKS_PER_INSTRUCTION = 32
