@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from ptxlab import gpu
+from ptxlab.adapters.pointer_tables import Table, stray_explainer
 from ptxlab.base.display import hooks
 from ptxlab.base.errors import ArgumentError, BackendError, CompileError, KernelWarning, LaunchError
 from ptxlab.base.info import KernelInfo, Param
@@ -127,12 +128,16 @@ class Launcher:
             return None
         kernel, (arguments, launch) = call.kernel, self._bind(call)
         check_writable(arguments)
-        backend, _ = backends.choose(owner._backend, owner._schedule, launch.module.target, launch.on_device)
-        before = on_copies(on_host(launch, gpu.download))
+        asked = owner._backend
+        if any(isinstance(each, Table) for each in call.values):
+            if asked in ("gpu", "both"):
+                raise BackendError(f'only the simulator takes a list of arrays; leave out `backend="{asked}"`')
+            asked = "sim"
+        backend, _ = backends.choose(asked, owner._schedule, launch.module.target, launch.on_device)
+        before = _on_copies(launch)
+        launch.explain = before.explain
         try:
-            steps = backends.execute(
-                launch if launch.on_device else before, owner._backend, owner._check, owner._schedule
-            )
+            steps = backends.execute(launch if launch.on_device else before, asked, owner._check, owner._schedule)
             result = finish(steps)
         except LaunchError as error:
             owner._last = Recording(kernel, before, error, backend, owner._schedule)
@@ -152,10 +157,13 @@ class Launcher:
         return _debug(self._plan(args, named), self._adapted._schedule)
 
     def _plan(self, args: Sequence[Any], named: dict[str, Any]) -> Launch:
-        return on_copies(on_host(self._bind(self._adapted._prepare(self._shape, args, named))[1], gpu.download))
+        return _on_copies(self._bind(self._adapted._prepare(self._shape, args, named))[1])
 
     def _bind(self, call: Call) -> tuple[Any, Launch]:
-        arguments = call.kernel.check(call.values)
+        arguments = call.kernel.check([0 if isinstance(each, Table) else each for each in call.values])
+        for param, value in zip(call.kernel.info.params, call.values, strict=True):
+            if isinstance(value, Table):
+                arguments.add(param, value.packed(param.name))
         shape = call.kernel.shape(arguments, **call.shape)
         return arguments, call.kernel.bind(arguments, shape, self._adapted._timeout)
 
@@ -175,6 +183,11 @@ class AdaptedRun(Run):
 
     def debug(self) -> Debugger:
         return _debug(self._recording.launch, self._recording.schedule)
+
+
+def _on_copies(launch: Launch) -> Launch:
+    copied = on_copies(on_host(launch, gpu.download))
+    return replace(copied, explain=stray_explainer(copied))
 
 
 def _profile(launch: Launch, schedule: int | None) -> Profile:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import enum
+import importlib
 import inspect
 import math
 import re
@@ -39,7 +40,7 @@ class NumbaKernel(Adapted):
         if not inspect.isfunction(self._function) or self._options.get("device"):
             what = "a device function" if self._options.get("device") else describe(function)
             raise ArgumentError(f"from_numba takes a kernel under @cuda.jit, and got {what}")
-        for option in ("link", "extensions", "debug"):
+        for option in ("link", "extensions"):
             if self._options.get(option):
                 raise BackendError(f"ptxlab does not run a Numba kernel that has `{option}=`; leave that out")
         super().__init__(self._function.__name__, *settings)
@@ -71,18 +72,15 @@ class NumbaKernel(Adapted):
         return Call(self._compiled[key], [value for _, value in words], launch)
 
     def _compile(self, arch: str, types: tuple[Any, ...]) -> str:
-        from numba import cuda
-
         capability = divmod(target_number(arch), 10)
-        options = {name: self._options.get(name) for name in ("fastmath", "launch_bounds", "opt")}
         try:
             with _aimed_at(capability):
-                ptx = cuda.compile_ptx(self._function, types, lineinfo=True, cc=capability, **options)[0]
+                ptx = _ptx_of(self._function, types, capability, self._options)
         except Exception as error:
             if not type(error).__module__.startswith("numba") and not isinstance(error, TypeError):
                 raise
             raise _compile_error(error, self._function) from None
-        if linked := re.search(r"\.extern \.func\s+(?:\([^()]*\)\s*)?(?!vprintf\b)(\w+)", ptx):
+        if linked := re.search(r"\.extern \.func\s+(?:\([^()]*\)\s*)?(?!(?:vprintf|__assertfail)\b)(\w+)", ptx):
             raise BackendError(
                 f"`{self.name}` calls `{linked[1]}`, which Numba would link in and ptxlab cannot; "
                 "do without grid groups, and without arithmetic in float16"
@@ -105,6 +103,34 @@ def from_numba(
     """
     require("numba_cuda", "numba-cuda")
     return NumbaKernel(function, arch, backend, check, timeout, schedule)
+
+
+def _ptx_of(function: Any, types: tuple[Any, ...], capability: tuple[int, int], options: dict[str, Any]) -> str:
+    """The steps of Numba's `compile_ptx`, with one more for exceptions."""
+    from numba import void
+
+    from ptxlab.adapters.numba_exceptions import fail_on_exceptions
+
+    compiler: Any = importlib.import_module("numba.cuda.compiler")  # whose names a type checker cannot see
+    fastmath = options.get("fastmath", False)
+    with compiler.global_compiler_lock:
+        compiled = compiler.compile_cuda(
+            function,
+            None,
+            types,
+            debug=bool(options.get("debug")),  # with which a division by zero raises
+            lineinfo=True,
+            fastmath=fastmath,
+            nvvm_options={"fastmath": fastmath, "opt": 3 if options.get("opt", True) else 0},
+            cc=capability,
+        )
+        if compiled.signature.return_type != void:
+            raise TypeError("a kernel cannot return a value; write it to an array")
+        kernel = compiled.library.get_function(compiled.fndesc.llvm_func_name)
+        fail_on_exceptions(kernel, compiled)
+        compiler.kernel_fixup(kernel, debug=False)
+        compiler.nvvm.set_launch_bounds(kernel, options.get("launch_bounds"))
+        return compiled.library.get_asm_str(cc=capability)
 
 
 def _on_host(name: str, value: Any) -> Any:

@@ -15,6 +15,7 @@ import numpy as np
 
 from ptxlab import gpu
 from ptxlab.adapters.common import Adapted, Call, as_array, kernel_of, memory_of, require, source_of
+from ptxlab.adapters.pointer_tables import Table
 from ptxlab.base.errors import ArgumentError, BackendError, CompileError
 from ptxlab.launch.casting import describe
 from ptxlab.launch.tensor_maps import ELEMENTS, FIELDS, SWIZZLES, TensorMap, encode
@@ -30,12 +31,17 @@ _ALIGNMENT = 16
 class _Tensor:
     """An array as Triton's binder sees one: a type, and an address that is a multiple of 16 or is not."""
 
+    memory: Any
+
     def __init__(self, name: str, value: Any, dtype: Any) -> None:
         if "float8" in str(getattr(value, "dtype", "")):  # which NumPy and PTX know only as bytes
             bytes_ = np.uint8 if isinstance(value, np.ndarray) else sys.modules["torch"].uint8
             value, dtype = value.view(bytes_), dtype or value.dtype
         array = as_array(name, value)
-        if array is None and (found := gpu.device_array(value)) is not None:
+        if isinstance(value, list) and value and not any(map(np.isscalar, value)):
+            self.memory = Table([_Tensor(f"{name}[{at}]", each, None).memory for at, each in enumerate(value)])
+            self.dtype, self.address = np.dtype(np.int64), 0
+        elif array is None and (found := gpu.device_array(value)) is not None:
             self.memory, self.dtype, self.address = value, dtype or found[1], found[0].address
         elif array is not None:
             self.memory, self.dtype = memory_of(name, array), dtype or array.dtype.newbyteorder("=")

@@ -9,6 +9,7 @@ import torch
 from numba import cuda, float32
 
 import ptxlab
+from tests.adapters import raising
 
 pytestmark = pytest.mark.filterwarnings("error::ptxlab.KernelWarning")
 
@@ -53,8 +54,8 @@ def misspelt(y):
     y[0] = cuda.threadIdx.w  # no such axis
 
 
-def line_of(words):
-    lines = inspect.getsource(inspect.getmodule(line_of)).split("\n")
+def line_of(words, module=None):
+    lines = inspect.getsource(module or inspect.getmodule(line_of)).split("\n")
     return next(number for number, line in enumerate(lines, 1) if line.endswith(words))
 
 
@@ -118,3 +119,33 @@ def test_forall_rounds_up_to_whole_blocks(tpb, threads):
     y = np.zeros(1024, np.int32)
     ptxlab.from_numba(mark).forall(300, tpb)(y)
     assert (y == (np.arange(1024) < threads)).all()
+
+
+@pytest.mark.parametrize("options", [{}, {"opt": False}, {"debug": True, "opt": False}])
+def test_an_exception_is_a_finding_at_its_line(options):
+    kernel, x, y = ptxlab.from_numba(cuda.jit(**options)(raising.guarded)), np.full(8, 6), np.zeros(8, int)
+    assert not kernel[1, 8](y, x, 1).findings and (y == 13).all()
+    cases = [
+        (1, 1, "# asserted", 'thread 5 .*AssertionError: one, "ü"'),
+        (2, 1, "# raised", "thread 5 .*IndexError"),
+        (3, 1, "# passed on", "thread 5 .*a function that this line calls raises"),
+        (6, 0, "# by Numba", "ValueError: range.* must not be zero"),
+        *[(5, 1, "# divided", "thread 5 .*ZeroDivisionError")] * ("debug" in options),
+    ]
+    for x[5], step, line, words in cases:
+        with pytest.raises(ptxlab.LaunchError, match=words) as stop:
+            kernel[1, 8](y, x, step)
+        assert [(each.kind, each.line) for each in stop.value.findings] == [("assert", line_of(line, raising))]
+
+
+def test_a_kernel_that_cannot_raise_has_numbas_own_code():
+    def instructions(ptx):
+        return [line.split()[0] for line in ptx.split("\n") if line.startswith("\t") and line.endswith(";")]
+
+    def double(y):
+        y[cuda.grid(1)] *= 2
+
+    kernel = ptxlab.from_numba(cuda.jit(double))
+    kernel[1, 4](np.ones(4, np.float32))
+    own, _ = cuda.compile_ptx(double, (float32[::1],), lineinfo=True, cc=(7, 5))
+    assert instructions(kernel.ptx) == instructions(own) != []

@@ -178,3 +178,32 @@ def test_a_failure_of_tritons_later_passes_is_a_compile_error(monkeypatch):
     with pytest.raises(ptxlab.CompileError, match="PassManager") as caught:
         ptxlab.from_triton(collide)[(1,)](np.zeros(1, np.int32))
     assert caught.value.line == inspect.getsourcelines(collide.fn)[1] + 1
+
+
+@triton.jit
+def each_doubled(ys, xs, BLOCK: tl.constexpr):
+    y = tl.load(ys + tl.program_id(0)).to(tl.pointer_type(tl.float32))
+    x = tl.load(xs + tl.program_id(0)).to(tl.pointer_type(tl.float32))
+    tl.store(y + tl.arange(0, BLOCK), 2 * tl.load(x + tl.arange(0, BLOCK)))
+
+
+def test_a_list_of_tensors_is_a_table_of_pointers():
+    kernel, x, whole = ptxlab.from_triton(each_doubled), torch.arange(128.0), torch.zeros(2, 128)
+    ys, xs = [*whole, np.zeros(128, np.float32)], [x, x + 1, x]
+    run = kernel[(3,)](ys, xs, 128)
+    assert not run.findings and all(np.array_equal(y, 2 * x) for y, x in zip(ys, xs, strict=True))
+    assert run.profile().total.global_sectors >= 6 * 16
+    with pytest.raises(ptxlab.LaunchError, match=r"reads `xs\[1\]\[100\]`, but `xs\[1\]` has 100 elements"):
+        kernel[(2,)](ys, [x, x[:100].clone()], 128)
+    with pytest.raises(ptxlab.LaunchError, match=r"reads `xs\[2\]`, but `xs` has 2 elements"):
+        kernel[(3,)](ys, xs[:2], 128)
+    with pytest.raises(ptxlab.BackendError, match="only the simulator takes a list"):
+        ptxlab.from_triton(each_doubled, "sm_80", backend="gpu")[(3,)](ys, xs, 128)
+
+
+def test_a_table_of_the_hosts_addresses_names_the_fix():
+    x, y = torch.ones(128), torch.zeros(128)
+    with pytest.raises(ptxlab.LaunchError, match=r"If `xs\[0\]` is from `data_ptr\(\)`, pass a list of the tensors"):
+        ptxlab.from_triton(each_doubled)[(1,)]([y], torch.tensor([x.data_ptr()]), 128)
+    with pytest.raises(ptxlab.LaunchError, match=r"reads `xs\[1\]`, but `xs` has 1 element"):
+        ptxlab.from_triton(each_doubled)[(2,)]([y, y], torch.tensor([x.data_ptr()]), 128)

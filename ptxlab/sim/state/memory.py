@@ -42,12 +42,14 @@ class Memory:
         self._lasting |= {(None, symbol): self.buffers[each.buffer] for symbol, each in launch.variables.items()}
         addresses = [region.address for region in self.buffers]
         self.textures = dict(launch.textures)
-        for param, argument in zip(program.entry.function.params, launch.arguments, strict=True):
+        for at, (param, argument) in enumerate(zip(program.entry.function.params, launch.arguments, strict=True)):
             data = self._with_handles(argument, parameter_bytes(argument, addresses))
             if isinstance(argument, Structure) and argument.in_memory:
-                stored = self._add(
-                    "global", Variable("global", "b8", f"the map of {param.name}", align=64, shape=(len(data),))
-                )
+                if argument.maps:
+                    held = Variable("global", "b8", f"the map of {param.name}", align=64, shape=(len(data),))
+                else:  # a table of pointers
+                    held = Variable("global", "u64", launch.info.params[at].name, align=64, shape=(len(data) // 8,))
+                stored = self._add("global", held)
                 stored.data[: len(data)] = np.frombuffer(data, np.uint8)
                 data = stored.address.to_bytes(8, "little")
             region = self._lasting[program.entry.number, param.name] = self._add("param", param)
