@@ -8,6 +8,8 @@ struct Described {
     cudaMemcpy3DParms copy;
     cudaLaunchConfig_t launch;
     cudaLaunchAttribute launch_attribute;
+    cudaKernelNodeParams kernel_node;
+    cudaMemsetParams fill_node;
     cudaResourceDesc resource;
     cudaTextureDesc texture;
     cudaError error;

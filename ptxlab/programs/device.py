@@ -13,6 +13,7 @@ import numpy as np
 
 from ptxlab.base.errors import Finding, Severity
 from ptxlab.programs.building import Executable
+from ptxlab.programs.graphs import Action, Capture
 from ptxlab.programs.guards import Guards
 from ptxlab.programs.kernels import Function, Module
 from ptxlab.programs.memory import HEAP_ADDRESS, Allocation, Memory, Texture
@@ -60,6 +61,7 @@ class Device:
         self.functions: dict[int, Function] = {}  # by the address of the host's stub
         self.symbols: dict[int, tuple[Module, str]] = {}  # by the address of the host's shadow
         self.textures: dict[int, Texture] = {}  # by handle
+        self.captures: list[Capture] = []  # under way
         self.values: dict[Hashable, Any] = {}  # limits, flags and the like, which calls only set and get
         self.last_errors: dict[int, str] = {}  # by thread
         self.unchecked: dict[int, list[ProgramFinding]] = {}  # by thread: failed launches that it has not asked about
@@ -78,6 +80,10 @@ class Device:
     def name(self) -> str:
         """Of the call, as the source spells it."""
         return re.sub(r"(?:_v\d)?(?:_pt(?:ds|sz))?$", "", self.call.name)
+
+    @property
+    def is_async(self) -> bool:
+        return self.name.endswith("Async") or self.name.startswith("cudaGraph")
 
     @property
     def place(self) -> Place:
@@ -133,7 +139,7 @@ class Device:
             return thing
         why = f"that {thing} destroyed" if isinstance(thing, Place) else "that was never created"
         article = "an" if kind.__name__[0] in "AEIOU" else "a"
-        self.refuse("bad-handle", f"is given {article} {kind.__name__.lower()} {why}", "InvalidResourceHandle")
+        self.refuse("bad-handle", f"is given {article} {_noun(kind)} {why}", "InvalidResourceHandle")
 
     def destroy(self, handle: int, kind: type[T]) -> T:
         thing, self._handles[handle] = self.behind(handle, kind), self.place
@@ -186,7 +192,34 @@ class Device:
             raise BadAddress(address)
         return allocation.data[address - allocation.address :][:size]
 
+    def capture_of(self, stream: Stream) -> Capture | None:
+        return next((each for each in self.captures if stream in each.tails), None)
+
+    def defers(self, stream: Stream, action: Action) -> bool:
+        """Whether the stream is being captured, in which case `action` is now a node of its graph."""
+        if capture := self.capture_of(stream):
+            if capture.is_spoilt:
+                raise Failure("StreamCaptureInvalidated")
+            capture.add(stream, action, self.call)
+        return capture is not None
+
+    def spoil(self, capture: Capture, fault: str, error: str = "StreamCaptureUnsupported") -> NoReturn:
+        capture.is_spoilt = True
+        self.refuse("capture", f"spoils the capture from {capture.origin.place}: it {fault}", error)
+
+    def refuse_in_a_capture(self) -> None:
+        """For a call that allocates or frees, which is not safe while its thread captures a stream."""
+        for each in self.captures:
+            if each.origin.thread == self.call.thread and not each.origin.is_relaxed:
+                self.spoil(each, "cannot be part of a graph; call it before or after")
+
     def issue(self, stream: Stream, what: str | None = None) -> Work:
+        for capture in self.captures:
+            if stream in capture.tails:
+                self.unsupported(f"capturing `{self.name}`")
+            if stream is self.streams.default and any(each.is_blocking for each in capture.tails):
+                fault = "uses the default stream; give it the captured one, with the `Async` form of a copy"
+                self.spoil(capture, fault, "StreamCaptureImplicit")
         return self.streams.issue(stream, what or f"`{self.name}`", self.place)
 
     def touch(self, allocation: Allocation, touch: Touch | None) -> None:
@@ -221,3 +254,7 @@ class Device:
         if self.printed:
             self.wire.print("".join(text for _, text in self.printed))
             self.printed.clear()
+
+
+def _noun(kind: type) -> str:
+    return re.sub(r"\B(?=[A-Z])", " ", kind.__name__).lower()

@@ -40,18 +40,33 @@ class Configuration:
 
 def launch(device: Device, function: Function, wanted: Configuration, arguments: int) -> Steps[None]:
     """`arguments` is the address of CUDA's array of pointers to them."""
-    kernel, report = function.kernel, device.report
-    report.launch_count += 1
+    params = function.kernel.entry.params
+    addresses = np.frombuffer(device.read(arguments, 8 * len(params)), np.uint64).tolist()
+    values = [device.read(at, size_of(param)) for at, param in zip(addresses, params, strict=True)]
+    if device.capture_of(wanted.stream):
+        _admit(device, function, wanted, _record(device, function, wanted))
+
+    def start(stream: Stream) -> Steps[None]:
+        return _start(device, function, replace(wanted, stream=stream), values)
+
+    if not device.defers(wanted.stream, start):
+        yield from start(wanted.stream)
+
+
+def _record(device: Device, function: Function, wanted: Configuration) -> LaunchRecord:
     shown = str(LaunchShape(wanted.grid, wanted.block, wanted.shared, "", wanted.cooperative, wanted.cluster))
-    record = LaunchRecord(report.launch_count, kernel, shown, device.place, wanted.stream.name)
+    return LaunchRecord(device.report.launch_count + 1, function.kernel, shown, device.place, wanted.stream.name)
+
+
+def _start(device: Device, function: Function, wanted: Configuration, values: list[bytes]) -> Steps[None]:
+    kernel, report, record = function.kernel, device.report, _record(device, function, wanted)
+    report.launch_count += 1
     known = len(report.findings)
     try:
         shape = _admit(device, function, wanted, record)
         if device.fault:
             record.why_not_kept = "It never started, since an earlier kernel had failed."
             return
-        addresses = np.frombuffer(device.read(arguments, 8 * len(kernel.entry.params)), np.uint64).tolist()
-        values = [device.read(at, size_of(param)) for at, param in zip(addresses, kernel.entry.params, strict=True)]
         work = device.issue(wanted.stream, f"`{kernel.name}`")
         report.under_way = kernel.name
         yield from _run(device, function, shape, values, work, record)

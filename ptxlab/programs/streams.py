@@ -29,7 +29,7 @@ class Stream:
         return not self.flags & 1
 
 
-@dataclass
+@dataclass(eq=False)
 class Event:
     flags: int
     clock: Clock = field(default_factory=dict)

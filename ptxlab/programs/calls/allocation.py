@@ -13,6 +13,8 @@ _MEMORY_TYPES = {"pinned": 1, "registered": 1, "text": 1, "managed": 3}  # the o
 
 
 def allocate(device: Device, kind: Kind, size: int) -> Allocation:
+    if not device.is_async:
+        device.refuse_in_a_capture()
     name = device.name_in_source(f"{kind} memory")
     allocation = device.memory.allocate(kind, size, name, device.place, unset=device.settings.check)
     if allocation is None:
@@ -58,6 +60,7 @@ def malloc_3d(device: Device, out: int, width: int, height: int, depth: int) -> 
 @call("cudaFree", "cudaFreeHost")
 def free(device: Device, address: int) -> None:
     if address:
+        device.refuse_in_a_capture()
         allocation = to_free(device, address)
         device.wait_for_all()
         device.memory.free(allocation, device.place)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -100,7 +101,7 @@ class _Side:
 def copy(device: Device, to: Rows, from_: Rows, box: Box, direction: int, stream: Stream) -> None:
     if not 0 <= direction <= DEFAULT:
         device.refuse("copy-direction", f"is given {direction} for its direction", "InvalidMemcpyDirection")
-    if not all(box):
+    if device.defers(stream, partial(copy, device, to, from_, box, direction)) or not all(box):
         return
     target, source = _Side(device, to, box, "writes"), _Side(device, from_, box, "reads")
     _check_direction(device, target, source, direction)
@@ -109,7 +110,7 @@ def copy(device: Device, to: Rows, from_: Rows, box: Box, direction: int, stream
             device.refuse("out-of-bounds", f"{verb} {end.span:,} bytes, but the host allocated only {size:,} there")
     work = device.issue(stream)
     # What the host waits for is CUDA's "API synchronization behavior".
-    if device.name.endswith("Async"):
+    if device.is_async:
         waits = target.is_pageable or (source.is_pageable and not target.is_on_device and not _is_managed(target))
     else:
         waits = not (source.is_on_device and target.is_on_device)
@@ -270,7 +271,8 @@ def symbol_size(device: Device, out: int, symbol: int) -> None:
 def memset_3d(
     device: Device, to: int, pitch: int, rows: int, value: Int, width: int, height: int, depth: int, stream: Stream
 ) -> None:
-    if not width * height * depth:
+    later = partial(memset_3d, device, to, pitch, rows, value, width, height, depth)
+    if device.defers(stream, later) or not width * height * depth:
         return
     target = _Side(device, Rows(to, pitch, pitch * rows), (depth, height, width), "writes")
     if target.is_pageable:
@@ -279,7 +281,7 @@ def memset_3d(
         device.find("memset-value", f"`{device.name}` sets each byte, so {value} becomes {value & 0xFF}", "warning")
     target.touch(device.issue(stream), "store")
     target.write(value & 0xFF)
-    if not (target.is_on_device or device.name.endswith("Async")):
+    if not (target.is_on_device or device.is_async):
         device.wait(stream.clock)
 
 

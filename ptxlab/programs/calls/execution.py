@@ -35,7 +35,7 @@ def launch_kernel(
     shared: int,
     stream: Stream,
 ) -> Steps[None]:
-    grid, block = (_dim3(struct.pack("<QQ", *words)) for words in ((grid_xy, grid_z), (block_xy, block_z)))
+    grid, block = (dim3(struct.pack("<QQ", *words)) for words in ((grid_xy, grid_z), (block_xy, block_z)))
     return launch(device, function, Configuration(grid, block, shared, stream, "Cooperative" in device.name), arguments)
 
 
@@ -55,15 +55,15 @@ def _configuration(device: Device, address: int) -> Configuration:
         if name == "Cooperative":
             cooperative = bool(abi.number("launch_attribute", "val.cooperative", attribute))
         elif name == "ClusterDimension":
-            cluster = _dim3(abi.field("launch_attribute", "val.clusterDim", attribute))
+            cluster = dim3(abi.field("launch_attribute", "val.clusterDim", attribute))
         elif name not in _HINTS.split():
             device.unsupported(f"`cudaLaunchAttribute{name}`")
-    grid, block = (_dim3(abi.field("launch", name, data)) for name in ("gridDim", "blockDim"))
+    grid, block = (dim3(abi.field("launch", name, data)) for name in ("gridDim", "blockDim"))
     stream = device.stream(abi.number("launch", "stream", data))
     return Configuration(grid, block, abi.number("launch", "dynamicSmemBytes", data), stream, cooperative, cluster)
 
 
-def _dim3(data: bytes) -> Dim3:
+def dim3(data: bytes) -> Dim3:
     x, y, z = struct.unpack_from("<3I", data)
     return x, y, z
 

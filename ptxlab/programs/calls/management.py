@@ -34,6 +34,15 @@ MEANINGS = {
     "MisalignedAddress": "misaligned address",
     "LaunchFailure": "unspecified launch failure",
     "CooperativeLaunchTooLarge": "too many blocks in cooperative launch",
+    "IllegalState": "the operation cannot be performed in the present state",
+    "StreamCaptureUnsupported": "operation not permitted when stream is capturing",
+    "StreamCaptureInvalidated": "operation failed due to a previous error during capture",
+    "StreamCaptureMerge": "operation would result in a merge of separate capture sequences",
+    "StreamCaptureUnmatched": "capture was not ended in the same stream as it began",
+    "StreamCaptureUnjoined": "capturing stream has unjoined work",
+    "StreamCaptureIsolation": "dependency created on uncaptured work in another stream",
+    "StreamCaptureImplicit": "operation would make the legacy stream depend on a capturing blocking stream",
+    "CapturedEvent": "operation not permitted on an event last recorded in a capturing stream",
 }
 _LIMITS = {"StackSize": 1024, "PrintfFifoSize": 1 << 20}
 _UNKNOWN = "unrecognized error code"

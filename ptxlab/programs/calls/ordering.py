@@ -7,14 +7,18 @@ import time
 
 from ptxlab.programs.calls.table import Int, call
 from ptxlab.programs.device import Device, Failure
+from ptxlab.programs.graphs import Capture
 from ptxlab.programs.streams import Event, Stream, join
 
 _NO_TIMING = 2
 _HIGHEST_PRIORITY = -5
+_NOTHING_RUNS = "waits for work that is only being recorded; wait after `cudaGraphLaunch`"
 
 
 @call("cudaDeviceSynchronize", "cudaThreadSynchronize")
 def synchronize(device: Device) -> None:
+    for capture in device.captures:
+        device.spoil(capture, _NOTHING_RUNS)
     device.wait_for_all()
 
 
@@ -44,14 +48,34 @@ def destroy(device: Device, handle: int) -> None:
 
 @call("cudaStreamSynchronize", "cudaStreamQuery")
 def wait_for_stream(device: Device, stream: Stream) -> None:
+    if capture := device.capture_of(stream):
+        device.spoil(capture, _NOTHING_RUNS)
+    _catch_up(device, stream)
+
+
+def _catch_up(device: Device, stream: Stream) -> None:
     device.issue(stream)
     device.wait(stream.clock)
 
 
 @call("cudaStreamWaitEvent")
-def wait_in_stream(device: Device, stream: Stream, event: Event) -> None:
-    device.issue(stream)
-    join(stream.clock, event.clock)
+def wait_in_stream(device: Device, stream: Stream, event: Event, flags: Int) -> None:
+    if flags and device.capture_of(stream):
+        device.unsupported("`cudaEventWaitExternal`")
+    own, events = device.capture_of(stream), _capture_with(device, event)
+    if own and own is not events and (events or event.clock):
+        device.spoil(own, "waits for an event from outside it", f"StreamCapture{'Merge' if events else 'Isolation'}")
+    if events and stream is device.streams.default:
+        device.spoil(events, "uses the default stream, which cannot be captured", "StreamCaptureImplicit")
+    if events:
+        events.wait(stream, event)
+    elif not own:
+        device.issue(stream)
+        join(stream.clock, event.clock)
+
+
+def _capture_with(device: Device, event: Event) -> Capture | None:
+    return next((each for each in device.captures if event in each.events), None)
 
 
 @call("cudaStreamGetFlags")
@@ -64,8 +88,8 @@ def get_priority(device: Device, stream: Stream, out: int) -> None:
     device.give(out, stream.priority, 4)
 
 
-@call("cudaStreamIsCapturing", "cudaStreamGetDevice")
-def get_zero(device: Device, stream: Stream, out: int) -> None:
+@call("cudaStreamGetDevice")
+def get_device(device: Device, stream: Stream, out: int) -> None:
     device.give(out, 0, 4)
 
 
@@ -78,13 +102,13 @@ def priority_range(device: Device, least: int, greatest: int) -> None:
 
 @call("cudaLaunchHostFunc")
 def launch_host_function(device: Device, stream: Stream, function: int, data: int) -> None:
-    wait_for_stream(device, stream)
+    _catch_up(device, stream)
     device.callback = function, data, 0
 
 
 @call("cudaStreamAddCallback")
 def add_callback(device: Device, stream: Stream, function: int, data: int) -> None:
-    wait_for_stream(device, stream)
+    _catch_up(device, stream)
     device.callback = function, device.call.words[0], data
 
 
@@ -103,14 +127,28 @@ def destroy_event(device: Device, handle: int) -> None:
     device.destroy(handle, Event)
 
 
-@call("cudaEventRecord", "cudaEventRecordWithFlags")
+@call("cudaEventRecordWithFlags")
+def record_with_flags(device: Device, event: Event, stream: Stream, flags: Int) -> None:
+    if flags and device.capture_of(stream):
+        device.unsupported("`cudaEventRecordExternal`")
+    record(device, event, stream)
+
+
+@call("cudaEventRecord")
 def record(device: Device, event: Event, stream: Stream) -> None:
+    for each in device.captures:
+        each.events.pop(event, None)
+    if capture := device.capture_of(stream):
+        capture.events[event], event.clock, event.seconds = capture.tails[stream], {}, None
+        return
     device.issue(stream)
     event.clock, event.seconds = dict(stream.clock), time.perf_counter() + device.seconds_saved
 
 
 @call("cudaEventSynchronize", "cudaEventQuery")
 def wait_for_event(device: Device, event: Event) -> None:
+    if capture := _capture_with(device, event):
+        device.spoil(capture, _NOTHING_RUNS, "CapturedEvent")
     device.wait(event.clock)
 
 

@@ -109,6 +109,64 @@ CASE(two_streams_on_one_buffer) {
     fill<<<1, 32, 0, second>>>(d_x + 31);  // error stream-race: in stream `second` writes byte 124 of `d_x`, which `fill` on line
     cudaMemcpy(host, d_x, 4, DOWN);  // error stream-race: `cudaMemcpy` in the default stream reads byte 0
 }
+cudaGraph_t graph;
+static void begin_capture() { OK(cudaStreamBeginCapture(first, cudaStreamCaptureModeGlobal)); }
+static void expect_no_graph() { EXPECT(cudaStreamEndCapture(first, &graph) == cudaErrorStreamCaptureInvalidated && !graph); }
+static void order(cudaStream_t before, cudaStream_t after) {
+    cudaEvent_t event;
+    OK(cudaEventCreate(&event));
+    OK(cudaEventRecord(event, before));
+    OK(cudaStreamWaitEvent(after, event));
+}
+static void launch_captured() {
+    cudaGraphExec_t exec;
+    OK(cudaStreamEndCapture(first, &graph));
+    OK(cudaGraphInstantiate(&exec, graph));
+    OK(cudaGraphLaunch(exec, first));
+}
+CASE(two_branches_of_a_graph_on_one_buffer) {
+    begin_capture(), order(first, second);
+    fill<<<1, 32, 0, first>>>(d_x);
+    fill<<<1, 32, 0, second>>>(d_x + 31);  // error stream-race: in another branch of its graph writes byte 124 of `d_x`
+    order(second, first), launch_captured();
+}
+CASE(a_graph_that_outlives_its_memory) {
+    float *gone;
+    cudaMalloc(&gone, 256), begin_capture();
+    cudaMemsetAsync(gone, 0, 256, first);  // error use-after-free: `cudaMemsetAsync` writes `gone`
+    cudaGraphExec_t exec;
+    cudaStreamEndCapture(first, &graph), cudaGraphInstantiate(&exec, graph), cudaFree(gone);
+    EXPECT(cudaGraphLaunch(exec, first) != cudaSuccess);
+}
+CASE(a_host_that_does_not_wait_for_a_graph) {
+    float *m;
+    cudaMallocManaged(&m, 256), begin_capture(), order(first, second);
+    fill<<<1, 64, 0, first>>>(d_x);
+    fill<<<1, 64, 0, second>>>(m);
+    order(second, first), launch_captured();
+    EXPECT(m[5] == 1);  // error unsynchronized: byte 20 of `m`, which `fill` on line
+    cudaFree(m);
+}
+CASE(what_spoils_a_capture) {
+    float *more;
+    begin_capture();
+    cudaStreamSynchronize(first);  // error capture: waits for work that is only being recorded
+    expect_no_graph(), begin_capture();
+    cudaDeviceSynchronize();  // error capture: waits for work that is only being recorded
+    expect_no_graph(), begin_capture();
+    cudaMalloc(&more, 4);  // error capture: cannot be part of a graph
+    expect_no_graph();
+    cudaStreamBeginCapture(0, cudaStreamCaptureModeGlobal);  // error capture: cannot capture the default stream
+    cudaStreamCreate(&first), begin_capture();
+    cudaMemcpy(d_x, host, 4, UP);  // error capture: uses the default stream
+    expect_no_graph(), begin_capture(), order(first, second);
+    fill<<<1, 32, 0, second>>>(d_x);
+    cudaStreamEndCapture(first, &graph);  // error capture: before stream `first` has waited for stream `second`
+}
+CASE(what_a_graph_cannot_hold_here) {
+    begin_capture();
+    cudaLaunchHostFunc(first, [](void *) {}, nullptr);  // error unsupported: capturing `cudaLaunchHostFunc`
+}
 CASE(an_event_recorded_too_early) {
     cudaEvent_t event;
     cudaEventCreate(&event), cudaEventRecord(event, first);
@@ -171,7 +229,7 @@ CASE(bad_textures) {
     cudaCreateTextureObject(&texture, &resource, &how, nullptr);  // error bad-texture: can filter only
 }
 CASE(a_call_that_is_not_simulated) {
-    cudaStreamBeginCapture(first, cudaStreamCaptureModeGlobal);  // error unsupported: `cudaStreamBeginCapture` is not simulated
+    cudaGraphClone(nullptr, nullptr);  // error unsupported: `cudaGraphClone` is not simulated
     abort();
 }
 CASE(a_crash) {

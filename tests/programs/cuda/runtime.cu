@@ -428,4 +428,65 @@ CASE(printing) {
     OK(cudaDeviceSynchronize());
 }
 
+CASE(a_captured_graph) {
+    int *x = allocated<int>(64), *pinned, by = 2;
+    cudaStream_t first, second;
+    cudaEvent_t forked, joined;
+    cudaGraph_t graph;
+    cudaGraphExec_t exec;
+    cudaStreamCaptureStatus status;
+    size_t nodes;
+    cudaMallocHost(&pinned, 256), cudaStreamCreate(&first), cudaStreamCreate(&second);
+    cudaEventCreate(&forked), cudaEventCreate(&joined);
+    for (int i = 0; i < 64; i++) pinned[i] = i;
+    OK(cudaStreamBeginCapture(first, cudaStreamCaptureModeGlobal));
+    OK(cudaMemcpyAsync(x, pinned, 256, UP, first));
+    cudaEventRecord(forked, first), cudaStreamWaitEvent(second, forked);
+    scale<<<1, 32, 0, first>>>(x, by);
+    by = 3;  // each launch has the value that it was captured with
+    scale<<<1, 32, 0, second>>>(x + 32, by);
+    OK(cudaMemsetAsync(x + 63, 0, 4, second));
+    EXPECT(!cudaStreamIsCapturing(second, &status) && status == cudaStreamCaptureStatusActive);
+    cudaEventRecord(joined, second), cudaStreamWaitEvent(first, joined);
+    OK(cudaMemcpyAsync(pinned, x, 256, DOWN, first));
+    OK(cudaStreamEndCapture(first, &graph));
+    EXPECT(!cudaStreamIsCapturing(second, &status) && status == cudaStreamCaptureStatusNone);
+    EXPECT(!cudaGraphGetNodes(graph, nullptr, &nodes) && nodes == 5 && pinned[1] == 1);
+    OK(cudaGraphInstantiate(&exec, graph, nullptr, nullptr, 0));
+    OK(cudaGraphDestroy(graph));
+    OK(cudaGraphLaunch(exec, first));
+    OK(cudaGraphLaunch(exec, second));  // after the first, whatever the stream
+    OK(cudaStreamSynchronize(second));
+    EXPECT(pinned[1] == 4 && pinned[40] == 360 && pinned[63] == 0);
+    OK(cudaGraphExecDestroy(exec));
+    cudaFree(x), cudaFreeHost(pinned);
+}
+
+CASE(a_graph_of_nodes) {
+    int *x = allocated<int>(64), host[64], n = 32, from = 10, by = 5;
+    cudaGraph_t graph, child;
+    cudaGraphNode_t cleared, counted, inner, scaled, both, copied;
+    cudaGraphExec_t exec;
+    cudaGraphCreate(&graph, 0), cudaGraphCreate(&child, 0);
+    cudaMemsetParams clearing = {x + 32, 0, 0xffffffff, 4, 32, 1};
+    void *counting[] = {&x, &n, &from}, *scaling[] = {&x, &by};
+    cudaKernelNodeParams kernel = {(void *)count_up, 1, 32, 0, counting};
+    OK(cudaGraphAddMemsetNode(&cleared, graph, nullptr, 0, &clearing));
+    OK(cudaGraphAddKernelNode(&counted, graph, nullptr, 0, &kernel));
+    kernel.func = (void *)scale<int>, kernel.kernelParams = scaling;
+    OK(cudaGraphAddKernelNode(&inner, child, nullptr, 0, &kernel));
+    OK(cudaGraphAddChildGraphNode(&scaled, graph, &counted, 1, child));
+    cudaGraphNode_t ends[] = {cleared, scaled};
+    OK(cudaGraphAddEmptyNode(&both, graph, ends, 2));
+    OK(cudaGraphAddMemcpyNode1D(&copied, graph, &both, 1, host, x, 128, DOWN));
+    cudaMemcpy3DParms rest = {};
+    rest.srcPtr = {x + 32, 128, 128, 1}, rest.dstPtr = {host + 32, 128, 128, 1}, rest.extent = {128, 1, 1}, rest.kind = DOWN;
+    OK(cudaGraphAddMemcpyNode(&copied, graph, &both, 1, &rest));
+    OK(cudaGraphInstantiate(&exec, graph));
+    OK(cudaGraphLaunch(exec, 0));
+    OK(cudaDeviceSynchronize());
+    EXPECT(host[0] == 50 && host[31] == 205 && host[32] == -1 && host[63] == -1);
+    cudaFree(x);
+}
+
 int main(int, char **argv) { return run_case(argv[1]); }
