@@ -23,6 +23,23 @@ _NEEDS_HEADER = {
     r"(?:__)?half\w*": "cuda_fp16.h",
     r"(?:__)?nv_bfloat16\w*": "cuda_bf16.h",
 }
+# What books and courses use and later releases of CUDA lack, each with what stands in its place.
+_REMOVED = {
+    rf'"cudaDeviceProp" has no member "{member}"': f"`cudaDeviceGetAttribute(&value, cudaDevAttr{attribute}, 0)`"
+    for member, attribute in {
+        "clockRate": "ClockRate",
+        "memoryClockRate": "MemoryClockRate",
+        "computeMode": "ComputeMode",
+        "kernelExecTimeoutEnabled": "KernelExecTimeout",
+    }.items()
+} | {
+    r'"cudaDeviceProp" has no member "deviceOverlap"': "`asyncEngineCount`",
+    r'"cudaThreadSynchronize" is undefined': "`cudaDeviceSynchronize`",
+    r'"cudaThreadExit" is undefined': "`cudaDeviceReset`",
+    r'from "int" to "cudaMemLocation"': "`{cudaMemLocationTypeDevice, device}` for the device, and in a prefetch "
+    "a 0 for flags after it",
+    r"\btexture is not a template": "a `cudaTextureObject_t` from `cudaCreateTextureObject`",
+}
 
 # `kernel.cu(3): error: ...` from NVIDIA's front end, `kernel.cu:3:9: fatal error: ...` from the host's preprocessor.
 _DIAGNOSTIC = re.compile(
@@ -86,6 +103,9 @@ def _advice(message: str, arch: str) -> str:
         return f"; for host code, {tools.missing('nvcc')}. nvcc also needs a C++ compiler, such as g++"
     if old := re.search(r'identifier "(__shfl(?:_up|_down|_xor)?|__any|__all|__ballot)" is undefined', message):
         return f"; since sm_70 it is `{old[1]}_sync`, with a mask of lanes first, such as 0xffffffff"
+    for pattern, instead in _REMOVED.items():
+        if re.search(pattern, message):
+            return f"; this release of CUDA no longer has that, so use {instead}"
     if re.search(
         r'identifier "__(?!half|nv_bfloat)\w+" is undefined|namespace "nvcuda::wmma"|incomplete type "nvcuda', message
     ):

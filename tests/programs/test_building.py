@@ -90,3 +90,20 @@ def test_names_and_encodings_that_a_shell_or_ptxas_would_trip_on(tmp_path, capfd
     out, err = capfd.readouterr()
     assert out == "é\n" and "line 6: error (host-pointer): `k` is given a host pointer for `y`" in err
     assert 'line 5: warning: variable "unused" was declared but never referenced' in err
+
+
+OUTDATED = {
+    "p.clockRate;": "cudaDeviceGetAttribute(&value, cudaDevAttrClockRate, 0)",
+    "p.deviceOverlap;": "asyncEngineCount",
+    "cudaThreadSynchronize();": "cudaDeviceSynchronize",
+    "cudaMemPrefetchAsync(&p, 4, 0, 0);": "{cudaMemLocationTypeDevice, device}",
+    "} texture<float, 1> t; void f() {": "cudaTextureObject_t",
+}
+
+
+@pytest.mark.parametrize(("code", "instead"), OUTDATED.items())
+def test_what_cuda_has_dropped_is_told_its_successor(tmp_path, capfd, code, instead):
+    (tmp_path / "old.cu").write_text(f"int main() {{\n    cudaDeviceProp p;\n    {code}\n}}\n")
+    assert main(["run", str(tmp_path / "old.cu")]) == 1
+    told = capfd.readouterr().err
+    assert "line 3" in told and "no longer has that" in told and instead in told
