@@ -55,9 +55,9 @@ class Epochs:
         """The same, or before one of its whole warp, or in its own thread."""
         theirs, times = (stamps & ACTOR) - self.extent.first_thread, stamps >> 32
         apart, blocks = (theirs ^ lanes).view(np.uint64), lanes // self.extent.block_width
-        covered = (times <= self.block.take(blocks)) & (theirs // self.extent.block_width == blocks)
+        covered = (times <= self.block[blocks]) & (theirs // self.extent.block_width == blocks)
         if (in_warp := apart < WARP).any():
-            covered |= (apart == 0) | (in_warp & (times <= self.warp.take(lanes >> 5)))
+            covered |= (apart == 0) | (in_warp & (times <= self.warp[lanes >> 5]))
         return covered
 
 
@@ -204,7 +204,7 @@ class Causality:
             self._fenced_anew[own] = meeting.level != "block"
             for fenced in (self._fenced[reach] for reach in self._reaches):
                 if parts := self._entries(lanes, fenced[:, own], sets, True):
-                    fenced[_ALSO, learners] = self._clocks.build(sets.max() + 1, combined(*parts)).take(sets[waited])
+                    fenced[_ALSO, learners] = self._clocks.build(sets.max() + 1, combined(*parts))[sets[waited]]
 
     def _seen_at(self, reach: int) -> np.ndarray:
         """Pools only now, as often no fence comes to acquire it."""

@@ -163,7 +163,7 @@ class Clocks:
             if homes is not None:
                 entries = entries.only(self._homes.values[entries.axes] != homes[entries.owners])
             joined = self.build(len(joined), entries)
-        return joined.take(sets)
+        return joined[sets]
 
     def release(self, heads: np.ndarray, homes: np.ndarray, series: np.ndarray, known: list[Entries]) -> np.ndarray:
         """Makes releases, each of what it owns in `known`, and gives the clock that acquiring each one teaches.
