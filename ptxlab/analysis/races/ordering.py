@@ -27,6 +27,7 @@ LOG_LIMIT = 1 << 22  # in lanes
 _ENTRY_SIZE = 64
 _GLOBAL, _SHARED = 0, 1
 _STRICT: frozenset[Idiom] = frozenset()
+_NEED_AN_ACQUIRE = frozenset((Idiom.SPLIT_FENCE, Idiom.MIXED_SIZES))
 
 
 class Ordering:
@@ -43,7 +44,8 @@ class Ordering:
             self._log_size, self._is_whole = 0, True
             self._models: dict[frozenset[Idiom], tuple[Completion, int]] = {}  # each with how much it has taken
             self._idioms: set[Idiom] = set()  # those that anything so far could bear on
-            self._has_clocks = False
+            self._has_clocks = False  # whether a lane may know of more than its epochs
+        self._has_signals = False
         extent = Extent(batch.first_thread, batch.width, batch.block_width, batch.layout.cluster_width)
         self.epochs = Epochs(extent)
         # Whether each lane has accessed global memory, and shared memory, since it was last at a barrier of its block.
@@ -80,7 +82,9 @@ class Ordering:
         """`track` is that of the stamped accesses, if a unit made them."""
         if track:
             return self._model(idioms).has_ended(track, stamps, lanes)
-        return self._model(idioms).precedes(stamps, lanes) if idioms else self.precedes(stamps, lanes)
+        if not idioms or (idioms <= _NEED_AN_ACQUIRE and not self._has_clocks):
+            return self.precedes(stamps, lanes)
+        return self._model(idioms).precedes(stamps, lanes)
 
     def is_fenced(self, space: str, stamps: np.ndarray, lanes: np.ndarray) -> np.ndarray:
         return self._model(_STRICT).is_fenced(space, stamps, lanes, self.precedes)
@@ -167,6 +171,7 @@ class Ordering:
         )
 
     def fence(self, op: Op, lanes: np.ndarray) -> None:
+        self._has_clocks |= self._has_signals and op.effects.acquires
         self._note(len(lanes), Completion.fence, op, lanes)
 
     def access(self, access: Access, touch: Touch, size: int, changed: np.ndarray | None) -> None:
@@ -180,7 +185,8 @@ class Ordering:
         elif self._survey.releases:
             if region not in self._flags:
                 self._flags[region] = Flags(len(region.data), region.space == "shared")
-            flags, self._has_clocks = self._flags[region], True
+            flags, self._has_signals = self._flags[region], True
+            self._has_clocks |= op.effects.acquires
             flags.cell_sizes.add(size)
             if len(flags.cell_sizes) > 1:
                 self._idioms.add(Idiom.MIXED_SIZES)
