@@ -20,6 +20,7 @@ from ptxlab.sim.native.tier import tally
 from ptxlab.sim.state import layout
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+ONE_WARP = Path(__file__).with_name("one_warp.ptxk")
 RANDOM = np.random.default_rng(0)
 ROUNDS = 9
 
@@ -33,13 +34,6 @@ def mandelbrot(steps: s32[n, n], n: s32):
             x, y = x * x - y * y + cx, 2.0 * x * y + cy
             count += 1
         steps[gid.y, gid.x] = count
-"""
-ONE_WARP = """
-def one_warp(out: u32[32], rounds: s32):
-    v = u32(tid.x)
-    for _ in range(rounds):
-        v = (v ^ (v >> 7)) * 1664525 + 1013904223
-    out[tid.x] = v
 """
 OPENCL = """
 #pragma OPENCL FP_CONTRACT OFF
@@ -120,7 +114,7 @@ def cases() -> Iterator[Case]:
     yield case("tiled matmul, 512", ptxlab.load(EXAMPLES / "matmul.ptxk"), matrices, (512, 512), (16, 16))
     image = np.zeros((1024, 1024), np.int32)
     yield case("Mandelbrot, 1024x1024", ptxlab.compile(MANDELBROT), (image, 1024), image.shape, (16, 16))
-    yield case("one warp, 10^6 rounds", ptxlab.compile(ONE_WARP), (np.zeros(32, np.uint32), 10**6), (32,), (32,))
+    yield case("one warp, 10^6 rounds", ptxlab.load(ONE_WARP), (np.zeros(32, np.uint32), 10**6), (32,), (32,))
 
 
 def row(case: Case) -> str:

@@ -18,6 +18,7 @@ os.environ["NUMBA_ENABLE_CUDASIM"] = "1"
 from numba import cuda, float32
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
+ONE_WARP = Path(__file__).with_name("one_warp.ptxk")
 RANDOM = np.random.default_rng(0)
 
 COLLATZ = """
@@ -32,13 +33,6 @@ def collatz(steps: u32[n], n: s32):
                 v >>= 1
             count += 1
         steps[gid.x] = count
-"""
-ONE_WARP = """
-def one_warp(out: u32[32], rounds: s32):
-    v = u32(tid.x)
-    for _ in range(rounds):
-        v = (v ^ (v >> 7)) * 1664525 + 1013904223
-    out[tid.x] = v
 """
 LOCK = """
 def lock(total: u32[1], flag: u32[1]):
@@ -153,7 +147,7 @@ def against_c() -> None:
             (data, len(data)),
             {"grid": 128, "block": 256},
         ),
-        ("one warp, 10,000 rounds", ptxlab.compile(ONE_WARP), 32, (10_000,), {}),
+        ("one warp, 10,000 rounds", ptxlab.load(ONE_WARP), 32, (10_000,), {}),
     ]
     for name, kernel, length, args, shape in cases:
         ours, theirs = np.zeros(length, np.uint32), np.zeros(length, np.uint32)

@@ -13,6 +13,6 @@ export function cudaTab(channel: Channel): Tab {
     title: "CUDA",
     panel: h("div", "", {}, split(pane("cuda", [], cuda.notice, cuda.listing.element)), help),
     tools: cuda.tools,
-    opened: () => cuda.load(),
+    opened: () => cuda.content.load(),
   };
 }

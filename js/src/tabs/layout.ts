@@ -2,6 +2,7 @@ import type { Channel } from "../channel";
 import { button, h, prose, put, span } from "../dom";
 import { drawFragment, drawTile } from "../layout/pictures";
 import type { Layout, LayoutEntry } from "../layout/protocol";
+import { OnDemand } from "../parts/on-demand";
 import type { Tab } from "../parts/tabs";
 
 /** Where the elements of a matrix are: in the lanes' registers, or in the banks of shared memory. */
@@ -23,7 +24,10 @@ export class LayoutTab implements Tab {
   private readonly fetch: (params: { index: number; part: number }) => void;
   private entries: LayoutEntry[] = [];
   private part = "";
-  private stale = true;
+  private readonly content = new OnDemand(this.panel, () => {
+    if (!this.entries.length) this.notice("Working…");
+    this.list({});
+  });
 
   constructor(private readonly channel: Channel) {
     const fail = (message: string) => message && this.notice(message);
@@ -31,17 +35,11 @@ export class LayoutTab implements Tab {
     this.fetch = channel.latest("layout", (layout) => this.draw(layout), fail);
     this.choices.hidden = true;
     this.choices.addEventListener("change", () => this.choose());
-    channel.watch("run", () => {
-      this.stale = true;
-      if (this.panel.offsetParent) this.opened();
-    });
+    channel.watch("run", () => this.content.invalidate());
   }
 
   opened(): void {
-    if (!this.stale) return;
-    this.stale = false;
-    if (!this.entries.length) this.notice("Working…");
-    this.list({});
+    this.content.load();
   }
 
   private showEntries(entries: LayoutEntry[]): void {

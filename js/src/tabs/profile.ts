@@ -1,6 +1,7 @@
 import type { Channel } from "../channel";
 import { count, fact, h, percent, prose, put, span } from "../dom";
 import { Listing } from "../parts/listing";
+import { OnDemand } from "../parts/on-demand";
 import { pane, split } from "../parts/pane";
 import type { Tab } from "../parts/tabs";
 import { drawRequest } from "../profile/picture";
@@ -29,7 +30,10 @@ export class ProfileTab implements Tab {
   private profile: Profile | null = null;
   private counter = -1;
   private hottest = { lines: 1, ptxLines: 1 };
-  private stale = true;
+  private readonly content = new OnDemand(this.panel, () => {
+    this.panel.ariaBusy = "true";
+    this.fetch({});
+  });
 
   constructor(private readonly channel: Channel) {
     const fail = (message: string) => message && this.show(null, message);
@@ -60,17 +64,11 @@ export class ProfileTab implements Tab {
       this.listing.show(code.rows);
       this.listing.reveal(this.listing.indexOf(code.span[0]) - 1, true);
     });
-    channel.watch("run", () => {
-      this.stale = true;
-      if (this.panel.offsetParent) this.opened();
-    });
+    channel.watch("run", () => this.content.invalidate());
   }
 
   opened(): void {
-    if (!this.stale) return;
-    this.stale = false;
-    this.panel.ariaBusy = "true";
-    this.fetch({});
+    this.content.load();
   }
 
   private totalButton(name: string, counter: number): HTMLElement {

@@ -29,7 +29,7 @@ export function sassTab(channel: Channel, resources: Resources): Tab {
   ptx.onPoint = (row) => tie(row, sass.listing);
   sass.listing.onPoint = (row) => tie(row, ptx);
   tie(null, ptx);
-  resources.onArch = () => sass.invalidate();
+  resources.onArch = () => sass.content.invalidate();
   channel.watch("code", (code) => {
     ptx.show(code.rows);
     ptx.reveal(ptx.indexOf(code.span[0]), true);
@@ -40,7 +40,7 @@ export function sassTab(channel: Channel, resources: Resources): Tab {
     pane("sass", [paneTitle("SASS"), resources.strip()], sass.notice, sass.listing.element),
   );
   panes.classList.add("ptx-even");
-  return { title: "SASS", panel: h("div", "", {}, panes, help), tools: sass.tools, opened: () => sass.load() };
+  return { title: "SASS", panel: h("div", "", {}, panes, help), tools: sass.tools, opened: () => sass.content.load() };
 }
 
 function describe(line: number, made: number): string {
