@@ -198,7 +198,7 @@ class Choices(Bindings):
             return cast_value(param, self._declared[param.name], self._supplied(param), _member_array), origin
         if (solved := self._from_shapes(param, "default")) is not None:
             return cast_scalar(param, solved), "shape"
-        if param.layout is not None and not param.layout.names:  # a functor or a tag, which holds nothing
+        if param.kind == "bytes" and param.layout is not None and not param.layout.names:  # a functor or a tag
             return np.void(bytes(param.size)), "made up"
         if param.type is None:
             if self._needs_no_value(param):
@@ -259,9 +259,7 @@ class Choices(Bindings):
         return tuple(n if extent is None else extent for n, extent in zip(free, self.extents(param), strict=True))
 
     def _ask(self, param: Param) -> ArgumentError:
-        if (param.kind, param.size) == ("bytes", MAP_BYTES) and (
-            param.layout is None or param.layout.names == ("opaque",)
-        ):
+        if param.size == MAP_BYTES if param.layout is None else structs.is_tensor_map(param.layout):
             return ArgumentError(
                 f"no value is made up for `{param.name}`; if it is a `CUtensorMap`, give it with --args, "
                 f'as in --args "{param.name}=ptxlab.tensor_map(np.zeros((64, 64), np.float32), (8, 32))"'

@@ -60,9 +60,15 @@ class Packed:
         return f"a struct of {len(self.data)} bytes"
 
 
+def is_tensor_map(dtype: np.dtype) -> bool:
+    return notes(dtype).get("name") == "CUtensorMap_st"
+
+
 def pointer_param(param: Param, target: np.dtype) -> Param:
     """`param` as a pointer to `target`. Any array may go to a `void*` or a `char*`, or stand for structs."""
     type_, parts = scalar_type(target), members(target.base)
+    if is_tensor_map(target):
+        return replace(param, kind="array", type=None, layout=target, guessed=True)
     if type_ is None or notes(target).get("name") == "char" or any(each.shape for _, each, _ in parts):
         return replace(param, kind="array", guessed=True)
     is_number = target.itemsize == type_.size and not parts

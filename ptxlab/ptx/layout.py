@@ -73,7 +73,7 @@ def pointee(dtype: np.dtype) -> np.dtype | None:
 
 
 def notes(dtype: np.dtype) -> dict[str, Any]:
-    """What C knows of a type and NumPy does not: a number's `name` and `alias`, and a pointer's `pointee`."""
+    """What C knows of a type and NumPy does not: its `name`, a number's `alias`, and a pointer's `pointee`."""
     return dict(dtype.metadata or ())
 
 

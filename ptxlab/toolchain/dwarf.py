@@ -131,7 +131,8 @@ class _Types:
         if any(offset + dtype.itemsize > size for dtype, offset in fields.values()):
             return opaque(size)
         formats, offsets = ([each[part] for each in fields.values()] for part in (0, 1))
-        return np.dtype({"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": size})  # type: ignore[call-overload]
+        layout = {"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": size}
+        return np.dtype(layout, metadata={"name": _text(die, "name")})  # type: ignore[call-overload]
 
 
 def _children(die: DIE, *tags: str) -> Iterator[DIE]:

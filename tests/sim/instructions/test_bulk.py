@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import ptxlab
+from ptxlab.cli import main
 from tests.support import hopper
 from tests.support.cuda_tools import assert_assembles
 
@@ -162,3 +163,11 @@ def test_libcu_plus_plus_drives_a_tensor_map_inside_a_struct():
     maps = ptxlab.tensor_map(x, (8, 16)), ptxlab.tensor_map(y, (8, 16))
     assert not ptxlab.compile(source, cuda=True, arch="sm_90").launch(maps, grid=(2, 2), block=128).findings
     assert_array_equal(y, 2 * x)
+
+
+@pytest.mark.parametrize(("declared", "address"), [("CUtensorMap *m", "m"), ("__grid_constant__ CUtensorMap m", "&m")])
+def test_a_map_that_was_not_given_is_asked_for_as_one(tmp_path, capsys, declared, address):
+    body = f'asm volatile("prefetch.tensormap [%0];" :: "l"({address}));'
+    (tmp_path / "k.cu").write_text(f"#include <cuda.h>\n__global__ void k(const {declared}) {{ {body} }}")
+    assert main(["run", str(tmp_path / "k.cu"), "--arch", "sm_90"])
+    assert '--args "m=ptxlab.tensor_map(' in capsys.readouterr().err
