@@ -17,7 +17,7 @@ _MENDS = {"builder": "`align={}`", "cuda": "`__align__({})`", "numba": "`alignme
 
 
 class AlignmentCheck(Observer):
-    is_screened = True
+    is_screened = True  # `sim/native/runner.py` doubts such an access
 
     def start(self, layout: Layout) -> None:
         self._layout = layout

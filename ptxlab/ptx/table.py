@@ -114,17 +114,17 @@ def unlisted(opcode: str, modifiers: tuple[str, ...]) -> str | None:
 
 
 def spellings(
-    newest: tuple[int, int] = (9, 0), specific: bool = False
+    newest: tuple[int, int] | None = None, specific: bool = False
 ) -> Iterator[tuple[str, tuple[str, ...], Signature]]:
     """Examples of every form, each in every shape of operands: all of its spellings unless there are hundreds.
 
-    Forms of a version after `newest` are left out; the default is what CUDA 13.0 assembles. `specific` gives
+    Forms of a version after `newest` are left out. `specific` gives
     the forms that need a target such as sm_90a, in place of the others.
     """
     for opcode, rows in forms().items():
         for modifiers in dict.fromkeys(example for form in rows for example in form.examples()):
             for signature in signatures(opcode, modifiers):
-                if signature.version <= newest and (signature.last_target is not None) == specific:
+                if (newest is None or signature.version <= newest) and (signature.last_target is not None) == specific:
                     yield opcode, modifiers, signature
 
 

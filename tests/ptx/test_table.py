@@ -15,7 +15,7 @@ from tests.support.cuda_tools import assert_assembles
 from tests.support.ptx_forms import header_for, instruction_text, kernel_text, operands_for, our_error, ptxas_errors
 
 TARGETS = [20, 30, 32, 35, 50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90, 100]
-LAST_MINOR = {2: 3, 3: 2, 4: 3, 5: 0, 6: 5, 7: 8, 8: 8, 9: 0}
+LAST_MINOR = {2: 3, 3: 2, 4: 3, 5: 0, 6: 5, 7: 8, 8: 8, 9: 4}
 VERSIONS = [(major, minor) for major, last in LAST_MINOR.items() for minor in range(last + 1)]
 
 
@@ -78,7 +78,7 @@ def test_the_checker_accepts_the_forms_and_holds_them_to_their_target():
         assert not {line: error for line in lines[::7] if (error := our_error(line, target, version))}
         if header.target_number(target) > 75:
             line = next(each for each in lines if not is_one_way_fence(each))
-            assert "needs sm_" in our_error(line, "sm_75", (9, 0))
+            assert "needs sm_" in our_error(line, "sm_75", VERSIONS[-1])
 
 
 def is_one_way_fence(line):
@@ -90,7 +90,7 @@ def is_one_way_fence(line):
 def specific_lines():
     """ptxas takes one `.cta_group` in a kernel."""
     groups = defaultdict(list)
-    for opcode, modifiers, signature in table.spellings(newest=(9, 4), specific=True):
+    for opcode, modifiers, signature in table.spellings(specific=True):
         text = instruction_text(opcode, modifiers, operands_for(signature))
         groups[*header_for(signature), "cta_group::2" in modifiers].append(text)
     return groups

@@ -66,7 +66,7 @@ def refused_among(forms):
 def verdicts():
     """For each opcode, its forms and those that are refused. A call needs a callee, so the corpus tests that."""
     groups = {}
-    for form in (*all_forms(), *itertools.starmap(Form, table.spellings(newest=(9, 4), specific=True))):
+    for form in (*all_forms(), *itertools.starmap(Form, table.spellings(specific=True))):
         groups.setdefault(form.opcode, []).append(form)
     return {opcode: (forms, [] if opcode == "call" else refused_among(forms)) for opcode, forms in groups.items()}
 

@@ -225,4 +225,4 @@ class FormBatch:
 
 @functools.cache
 def all_forms() -> list[Form]:
-    return [Form(*spelling) for spelling in table.spellings()]
+    return [Form(*spelling) for spelling in table.spellings(newest=(9, 0))]  # as CUDA 13.0 assembles
