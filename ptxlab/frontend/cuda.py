@@ -70,7 +70,7 @@ class _Refiner:
         """`params` as the source declares them."""
         declared = self._parameters.get(cpp_name(entry).signature, [])
         if len(declared) != len(params):
-            return params
+            return [replace(param, name=param.name.removeprefix(f"{entry}_")) for param in params]
         uses, is_template = Counter(each.name for each in declared), "<" in cpp_name(entry).instance
         refined = []
         for index, (param, each) in enumerate(zip(params, declared, strict=True)):

@@ -64,9 +64,10 @@ def tie_lines(module: Module, info: KernelInfo, is_source: Callable[[str], bool]
             info.source_lines[instruction.line] = latest
         # What a finding adds to its own line: the place in another file of the user's, and the calls that led there.
         inner = [place for place in places[: own[0] if own else None] if not library.search(place[0])]
-        if inner and not own:
-            info.header_lines[instruction.line] = f"line {inner[0][1]} of {PureWindowsPath(inner[0][0]).name}"
-        others = [f"in {PureWindowsPath(file).name}:{line}" for file, line in (inner if own else inner or places)[:1]]
+        elsewhere = [(PureWindowsPath(file).name, line) for file, line in (inner if own else inner or places)[:1]]
+        if elsewhere and not own:
+            info.header_lines[instruction.line] = f"line {elsewhere[0][1]} of {elsewhere[0][0]}"
+        others = [f"in {file}:{line}" for file, line in elsewhere]
         callers = dict.fromkeys(f"called from line {places[at][1]}" for at in own[1:] if places[at] != places[own[0]])
         if others or callers:
             info.origins[instruction.line] = ", ".join([*others, *callers])
