@@ -268,6 +268,19 @@ def test_sums_that_differ_only_by_rounding_are_one_value(value, severity):
     assert finding.severity == severity
 
 
+@pytest.mark.parametrize(("steps", "severity"), [("8, 4, 2, 1", "warning"), ("8, 4, 2", "error")])
+@pytest.mark.parametrize("type_", ["f32", "f16"])
+def test_a_whole_butterfly_gives_one_value_even_if_its_terms_cancel(type_, steps, severity):
+    (finding,) = findings(f"""{SIGNATURE}
+    s = shared({type_}, 2)
+    a, b = {type_}(f32(tid.x % 32) * 0.37 - 5.735), {type_}(1.7)
+    v = fma(a, b, shfl_xor(a * b, 16))
+    for step in ({steps}):
+        v += shfl_xor(v, step)
+    s[tid.x // 32] = v""")
+    assert finding.severity == severity and ("but for rounding" in finding.message) == (severity == "warning")
+
+
 def test_checks_off_leaves_only_the_bounds():
     assert findings(twin(BUGS["race"]["histogram"], mended=False), check=False) == []
     assert findings(twin(BUGS["out-of-bounds"]["past the row"], mended=False), check=False)[0].kind == "out-of-bounds"

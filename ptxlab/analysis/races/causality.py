@@ -305,7 +305,10 @@ class Causality:
         else:
             found = sequences.heads[cells]
         if not op.effects.writes_memory or not (
-            op.effects.releases or self._survey.has_fence or self._may_release_again(sequences, cells)
+            op.effects.releases
+            or self._survey.has_fence
+            or Idiom.RELAXED_FLAG in self._idioms
+            or self._may_release_again(sequences, cells)
         ):
             return found
         writers = np.arange(len(lanes))
@@ -356,6 +359,10 @@ class Causality:
         snapshots = self._fenced[reach].take(lanes, axis=1)
         if self._may_release_again(sequences, signal.cells):
             released.update(_by_cell_and_lane(signal), snapshots)
+        if self._stands_in(signal):
+            up_to_barrier = self._snapshot(lanes)
+            up_to_barrier[:_OF_BLOCK] = up_to_barrier[_OF_BLOCK]
+            return np.where(up_to_barrier[_OWN] > snapshots[_OWN], up_to_barrier, snapshots)
         return snapshots
 
     def _may_release_again(self, sequences: _Sequences, cells: np.ndarray) -> bool:
@@ -380,6 +387,12 @@ class Causality:
             )
         if Idiom.TICKET in self._idioms and op in self._survey.tickets:
             self._learn(lanes, found * signal.changed)
+        if self._stands_in(signal) and op in self._survey.polls:
+            self._learn(lanes, found)
+
+    def _stands_in(self, signal: Signal) -> bool:
+        """For a release of what came before its block's barrier, or for an acquire."""
+        return Idiom.RELAXED_FLAG in self._idioms and not signal.flags.is_shared and not is_block_scoped(signal.op)
 
     def _is_excused(self, op: Op) -> bool:
         return Idiom.RELAXED_ARRIVAL in self._idioms and op.effects.action in RELAXABLE

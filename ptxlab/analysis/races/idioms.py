@@ -16,6 +16,10 @@ class Idiom(Enum):
         "put {fence} in the atomic's own thread, between it and the barrier",
     )
     SHUFFLE = "a shuffle or vote stands in for a barrier", "put {warp_barrier} beside it"
+    RELAXED_FLAG = (
+        "a barrier and then a relaxed flag stand in for a release, to show that the read has been made",
+        "write the flag with a release, and read it with an acquire",
+    )
     EXIT = "leaving the kernel stands in for reaching a barrier", "let that thread reach the barrier before it leaves"
     RELAXED_ARRIVAL = (
         "a relaxed arrival at the cluster's barrier stands in for releasing an mbarrier's set-up",

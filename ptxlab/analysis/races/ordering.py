@@ -182,7 +182,7 @@ class Ordering:
         if op.effects.order is None:
             if access.kind != "load" and region in self._flags:
                 self._note(len(touch.lanes), Completion.overwrite, self._flags[region], touch)
-        elif self._survey.releases:
+        elif self._survey.releases or (self._survey.may_flag_a_barrier and region.space == "global"):
             if region not in self._flags:
                 self._flags[region] = Flags(len(region.data), region.space == "shared")
             flags, self._has_signals = self._flags[region], True
@@ -190,6 +190,8 @@ class Ordering:
             flags.cell_sizes.add(size)
             if len(flags.cell_sizes) > 1:
                 self._idioms.add(Idiom.MIXED_SIZES)
+            if self._survey.may_flag_a_barrier and op.effects.order == "relaxed" and not flags.is_shared:
+                self._idioms.add(Idiom.RELAXED_FLAG)
             if op in self._survey.tickets:
                 self._idioms.add(Idiom.TICKET)
             self._note(len(touch.lanes), Completion.signal, op, flags, touch, size, changed)

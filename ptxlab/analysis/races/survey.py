@@ -6,7 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from ptxlab.ptx import flow
+from ptxlab.ptx.constants import WARP_SIZE
 from ptxlab.ptx.effects import Action, Arithmetic
+from ptxlab.ptx.tree import Integer
 from ptxlab.ptx.types import TYPES
 from ptxlab.sim.code.ops import Op, Routine, reachable
 from ptxlab.sim.code.program import Program
@@ -49,6 +51,7 @@ class Survey:
             op for op in self.strong if op.effects.action is Action.ATOMIC and op.effects.operation is Arithmetic.ADD
         }
         self.tickets = adds - self.polls
+        self.may_flag_a_barrier = bool(self.polls and writes) and any(map(_is_block_barrier, program.ops()))
         self.flags = self.polls | (self.tested - self._updating) if self.has_fence else self.polls
 
     def minds_change(self, update: Op) -> bool:
@@ -114,15 +117,22 @@ def is_block_scoped(op: Op) -> bool:
     return op.effects.scope in ("cta", "cluster")
 
 
-def stores_a_float_sum(store: Op, routine: Routine) -> bool:
-    """Whether what it stores comes straight from an addition of floats, by way of moves at most."""
-    names = set(flow.names_in(store.instruction.operands[1]))
+def summed_across(store: Op, routine: Routine) -> int | None:
+    """None unless it stores a sum of floats. Else the bits in which lanes may differ, and still have the same terms."""
+    names, bits = set(flow.names_in(store.instruction.operands[1])), None
     for op in reversed(routine.ops[: routine.ops.index(store)]):
-        if names.intersection(op.writes):
-            if op.effects.operation is not Arithmetic.MOVE:
-                return op.effects.operation is Arithmetic.ADD and op.effects.types[-1] in ("f32", "f64")
-            names = set(op.reads)
-    return False
+        if names.isdisjoint(op.writes):
+            continue
+        names.difference_update(op.writes)
+        does, operands = op.effects, op.instruction.operands
+        if does.operation is Arithmetic.ADD and "f" in does.types[-1]:
+            bits = bits or 0
+        elif bits is not None and "bfly" in op.instruction.modifiers and isinstance(operands[2], Integer):
+            bits |= operands[2].value % WARP_SIZE
+        elif does.operation is not Arithmetic.MOVE and op.instruction.opcode != "cvt":
+            continue
+        names.update(op.reads)
+    return bits
 
 
 def _final_release(entry: Routine) -> Op | None:

@@ -15,7 +15,7 @@ from ptxlab.analysis.races.ordering import Ordering
 from ptxlab.analysis.races.shadow import WRITE, Manner, Pairs, Shadow
 from ptxlab.analysis.races.spans import Spans
 from ptxlab.analysis.races.stamps import ACTOR, ASYNC, Cells, Touch, as_array, changes, wide
-from ptxlab.analysis.races.survey import Survey, stores_a_float_sum
+from ptxlab.analysis.races.survey import Survey, summed_across
 from ptxlab.analysis.races.wording import Race, Wording
 from ptxlab.ptx.effects import Action, Unit
 from ptxlab.sim.code.ops import Op
@@ -220,6 +220,8 @@ class Judge:
         idioms = self._ordering.idioms()
         if clash.access.op.effects.action not in _OF_MBARRIERS:
             idioms -= {Idiom.RELAXED_ARRIVAL}
+        if a.writes:
+            idioms -= {Idiom.RELAXED_FLAG}
         if idioms:
             excused = self._is_excused(clash, idioms, positions, stamps)
             if excused.any():
@@ -232,7 +234,7 @@ class Judge:
             mine, theirs = self._values(clash, positions, stamps)
             if (mine == theirs).all():
                 return not volatile_stores and self._report(clash, positions, stamps, [Idiom.SAME_VALUE])
-            if self._differ_by_rounding(clash.access, stamps, mine, theirs):
+            if self._differ_by_rounding(clash.access, positions, stamps, mine, theirs):
                 return self._report(clash, positions, stamps, [Idiom.ROUNDING])
             positions, stamps = positions[mine != theirs], stamps[mine != theirs]
         return self._report(clash, positions, stamps)
@@ -270,12 +272,19 @@ class Judge:
             return values[positions], values.take(rivals, mode="clip")
         return values[positions], access.region.elements(access.size)[pick(access.index, positions) + clash.element]
 
-    def _differ_by_rounding(self, access: Access, stamps: np.ndarray, mine: np.ndarray, theirs: np.ndarray) -> bool:
+    def _differ_by_rounding(
+        self, access: Access, positions: np.ndarray, stamps: np.ndarray, mine: np.ndarray, theirs: np.ndarray
+    ) -> bool:
         """Triton has every lane store its copy of a warp's sum, and each lane added the terms in another order."""
-        if stamps[0] >> 32 != self._batch.time or access.region.space != "shared" or access.size not in (4, 8):
+        if stamps[0] >> 32 != self._batch.time or access.region.space != "shared":
             return False
-        close = np.allclose(mine.view(f"f{access.size}"), theirs.view(f"f{access.size}"), _ROUNDING, 0, True)
-        return close and stores_a_float_sum(access.op, access.frame.routine)
+        if (bits := summed_across(access.op, access.frame.routine)) is None:
+            return False
+        apart = (stamps & ACTOR) - self._batch.first_thread ^ access.lanes[positions]
+        if not (apart & ~bits).any():  # however far apart, as the terms may cancel
+            return True
+        floats = f"f{access.size}"
+        return access.size in (4, 8) and np.allclose(mine.view(floats), theirs.view(floats), _ROUNDING, 0, True)
 
     def _race(self, access: Access, element: int, position: int, stamp: int, earlier: Manner) -> Race:
         other, finisher = self._copies.get((stamp >> 32, access.region.address)) or (self._ops[stamp >> 32], None)

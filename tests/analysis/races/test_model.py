@@ -66,7 +66,25 @@ SWAP_LOOP = """
         seen = found"""
 
 # Each with words that its message must have.
+DONE_READING = """
+    if ctaid.x == 0:
+        y[tid.x] = x[tid.x]
+        {}
+        if tid.x == 0:
+            atomic_store(flag[0], 1, order="{}")
+    else:
+        while atomic_load(flag[0], order="{}") == 0:
+            pass
+        x[tid.x] = 0  # here"""
 ERRORS = {
+    "a flag with no barrier shows no read": (
+        DONE_READING.format("«pass¦sync()»", "«relaxed¦release»", "acquire"),
+        "block",
+    ),
+    "a relaxed flag shows no write": (
+        DONE_READING.format("x[tid.x] = 1; sync()", "«relaxed¦release»", "«relaxed¦acquire»"),
+        "release",
+    ),
     "volatile tree sum": (
         cuda("""
     volatile int* part = s; part[t] = t; __syncthreads();
@@ -252,6 +270,7 @@ IDIOMS = {
         "«fence(); sync()¦sync(); fence()»", 'atomic_add(flag[0], 1, order="acquire")'
     ),
     Idiom.SHUFFLE: SHIFT.format("v = warp_sum(v); «pass¦sync_warp()»"),
+    Idiom.RELAXED_FLAG: DONE_READING.format("sync()", "«relaxed¦release»", "«relaxed¦acquire»"),
     Idiom.EXIT: """
     s = shared(s32, 64)
     s[tid.x] = 1
