@@ -85,7 +85,7 @@ class UndefinedCheck(Observer):
     is_screened = True
 
     def start(self, layout: Layout) -> None:
-        self._origins = Origins()
+        self._origins = Origins(layout.launch.info)
         self._divisions = {op for op in layout.program.ops() if _divides_integers(op)}
         self._field_updates = set(_bit_field_masks(list(layout.program.ops())))
         self._pools = any(op.effects.action is Action.COLLECTIVE for op in layout.program.ops())
@@ -164,18 +164,19 @@ class UndefinedCheck(Observer):
             ]
             return np.maximum(marks(0), marks(1)) * ~(settles[0] | settles[1])
         names = [name for name in op.reads if name not in op.address_reads]
-        if operation is Arithmetic.INSERT or (operation is Arithmetic.MOVE and isinstance(operands[1], Vector)):
-            names = self._without_filler(frame, names, lanes)
         found = [each for name in names if (each := self._get(frame, op, name, lanes)) is not None]
+        packs = operation is Arithmetic.INSERT or (operation is Arithmetic.MOVE and isinstance(operands[1], Vector))
+        if packs and found:
+            return self._packed(np.array(found), len(found) < len(names))
         if op in self._divisions and (by_zero := value(1) == 0).any():
             mark = self._origins.mark("divide-by-zero", op, "", lanes[by_zero], lambda _: "divides an integer by zero")
             found.append(by_zero * MARK.type(mark) * (marks(1) == DEFINED))
         return np.max(found, axis=0) if found else None
 
-    def _without_filler(self, frame: Frame, names: list[str], lanes: np.ndarray) -> list[str]:
-        """Compilers build a word piece by piece, starting from a register that was never written."""
-        marked = self._registers.get(frame.storage, {})
-        return [name for name in names if name not in marked or not (marked[name][lanes] == UNSET).all()] or names
+    def _packed(self, parts: np.ndarray, has_defined_part: bool) -> np.ndarray:
+        """Compilers take a word's padding, and a word that they build piece by piece, from a register never written."""
+        is_filler = self._origins.are_of_temporaries(parts)
+        return (parts * ~(is_filler & (has_defined_part | ~is_filler.all(axis=0)))).max(axis=0)
 
     def access(self, access: Access) -> None:
         region, op, frame, lanes = access.region, access.op, access.frame, access.lanes
@@ -239,7 +240,8 @@ class UndefinedCheck(Observer):
             def fault(position: int) -> str:
                 return f"reads `{region.element(int(places[position]))}`, which nothing has written"
 
-            marks[unset] = self._origins.mark("uninitialized", access.op, "", access.lanes[unset], fault)
+            is_global = region.space == "global"
+            marks[unset] = self._origins.mark("uninitialized", access.op, "", access.lanes[unset], fault, is_global)
         return marks
 
     def hand_over(self, lanes: np.ndarray, giver: Frame, given: Registers, taker: Frame, taken: Registers) -> None:

@@ -118,6 +118,7 @@ class KernelInfo:
     params: list[Param]
     source_lines: dict[int, int] = field(default_factory=dict)  # PTX line -> source line
     header_lines: dict[int, str] = field(default_factory=dict)  # PTX line with none -> "line 7 of tile.cuh"
+    library_lines: set[int] = field(default_factory=set)  # those of them that no file of the user's led to
     origins: dict[int, str] = field(default_factory=dict)  # PTX line -> what a finding adds: "called from line 12"
     variables: dict[str, str] = field(default_factory=dict)  # register -> the variable it holds
     register_types: dict[str, str] = field(default_factory=dict)  # register -> "s32", where `.reg` says only .b32

@@ -67,6 +67,8 @@ def tie_lines(module: Module, info: KernelInfo, is_source: Callable[[str], bool]
         elsewhere = [(PureWindowsPath(file).name, line) for file, line in (inner if own else inner or places)[:1]]
         if elsewhere and not own:
             info.header_lines[instruction.line] = f"line {elsewhere[0][1]} of {elsewhere[0][0]}"
+            if not inner:
+                info.library_lines.add(instruction.line)
         others = [f"in {file}:{line}" for file, line in elsewhere]
         callers = dict.fromkeys(f"called from line {places[at][1]}" for at in own[1:] if places[at] != places[own[0]])
         if others or callers:

@@ -217,3 +217,19 @@ def test_a_structs_padding_need_not_be_written(fill, kinds, recwarn):
     }}"""
     run = ptxlab.compile(source, cuda=True).launch(np.zeros(32, "V16"), grid=1, block=32)
     assert [finding.kind for finding in run.findings] == kinds
+
+
+@pytest.mark.parametrize(("member", "kinds"), [("threadIdx.x", []), ("unset[threadIdx.x]", ["uninitialized"])])
+def test_padding_that_is_packed_beside_a_member_need_not_be_written(member, kinds, recwarn):
+    source = f"""#include <cub/warp/warp_scan.cuh>
+    struct S {{ int i; char c; }};
+    struct Add {{ __device__ S operator()(S a, S b) const {{ return {{a.i + b.i, char(a.c ^ b.c)}}; }} }};
+    __global__ void k(S *y) {{
+        __shared__ cub::WarpScan<S>::TempStorage room;
+        __shared__ volatile char unset[32];
+        S s{{1, char({member})}};
+        cub::WarpScan<S>(room).InclusiveScan(s, s, Add());
+        cub::ThreadStore<cub::STORE_CG>(y + threadIdx.x, s);
+    }}"""
+    run = ptxlab.compile(source, cuda=True).launch(np.zeros(32, "V8"), grid=1, block=32)
+    assert [finding.kind for finding in run.findings] == kinds
