@@ -13,6 +13,12 @@ int main() { k<<<1, 128>>>(); return cudaDeviceSynchronize(); }
 """
 
 
+def test_the_main_may_be_in_an_included_file(tmp_path):
+    (tmp_path / "harness.cu").write_text("int main() { k<<<1, 1>>>(); return 7 + cudaDeviceSynchronize(); }")
+    (tmp_path / "p.cu").write_text('__global__ void k() {}\n#include "harness.cu"\n')
+    assert main(["run", str(tmp_path / "p.cu")]) == 7
+
+
 @pytest.mark.parametrize(
     ("flags", "source", "is_program"),
     [
