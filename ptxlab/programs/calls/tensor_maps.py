@@ -1,4 +1,4 @@
-"""The one call of the driver API that programs for the runtime need: that which makes a tensor map."""
+"""What programs for the runtime need of the driver API: making a tensor map, and telling how that went."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from ptxlab.base.errors import ArgumentError
 from ptxlab.launch.tensor_maps import ELEMENTS, FIELDS, MAX_RANK, SWIZZLES, encode
+from ptxlab.programs.calls import management
 from ptxlab.programs.calls.table import Int, call
 from ptxlab.programs.device import Device
 
@@ -31,6 +32,12 @@ def entry_point_by_version(device: Device, name: int, out: int, _: Int, flags: i
 @call("cuInit")
 def initialize(device: Device) -> None:
     pass
+
+
+@call("cuGetErrorString", survives=True)
+def error_string(device: Device, code: Int, out: int) -> None:
+    """The results that a call here can give have the runtime's numbers."""
+    device.give(out, management.error_string(device, code))
 
 
 @call("cuTensorMapEncodeTiled")

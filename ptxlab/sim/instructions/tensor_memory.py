@@ -17,6 +17,7 @@ from ptxlab.sim.state import access
 from ptxlab.sim.state.events import AccessKind
 from ptxlab.sim.state.group import Group, Guarded
 from ptxlab.sim.state.machine import Run, State
+from ptxlab.sim.state.regions import space_of
 from ptxlab.sim.state.tensor_memory import COLUMNS, LANES, SIZES
 from ptxlab.sim.state.transfers import Span, Transfer
 from ptxlab.sim.values import fragments
@@ -64,10 +65,22 @@ def _allocate(decoder: Decoder) -> Run:
                 transfer.stop("deadlock", lane, f"waits for {columns} columns of tensor memory, but {held}")
         # The instruction makes the warp's lanes meet, so each may count the write as its own.
         leaders = Guarded(group, group.lanes % WARP == 0)
-        access.store(state, leaders, target(leaders), [np.array(firsts, np.uint32)])
+        access.store(state, leaders, _slot(state, leaders, target(leaders)), [np.array(firsts, np.uint32)])
         state.collectives.converge(group.lanes)
 
     return run
+
+
+def _slot(state: State, group: Group, given: access.Target) -> access.Target:
+    """ThunderKittens gives every allocation a generic address, so that does not stop the launch."""
+    if given.space is None or space_of(given.each(len(group.lanes))[0]) != "shared":
+        return given
+    message = (
+        f"{state.reporter.lane_name(group.lanes[0])} gives `tcgen05.alloc` a generic address, and so relies on its "
+        "low bits being the shared one; convert it with `cvta.to.shared`, or drop `.shared::cta`"
+    )
+    state.reporter.report("out-of-bounds", group.op, group.lanes, lambda: message, "warning")
+    return given._replace(space=None)
 
 
 def _relinquish(state: State, group: Group) -> None:

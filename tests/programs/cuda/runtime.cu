@@ -326,6 +326,8 @@ CASE(tensor_maps) {
     cuuint64_t extents[] = {8, 4}, pitch = 32;
     cuuint32_t box[] = {4, 2}, steps[] = {1, 1};
     EXPECT(!encode(&map, CU_TENSOR_MAP_DATA_TYPE_INT32, 2, d, extents, &pitch, box, steps, {}, {}, {}, {}));
+    const char *meaning;
+    EXPECT(!cuGetErrorString(CUDA_ERROR_INVALID_VALUE, &meaning) && !strcmp(meaning, "invalid argument"));
     store_a_box<<<1, 1>>>(map);
     OK(cudaMemcpy(h, d, sizeof h, DOWN));
     for (int i = 0; i < 32; i++) EXPECT(h[i / 8][i % 8] == (i % 8 >= 4 && i / 8 % 3 ? i / 16 * 4 + i % 8 - 3 : 0));

@@ -205,3 +205,13 @@ def test_the_null_that_ends_a_c_string():
 
 def test_a_kernel_with_nothing_in_it():
     assert ptxlab.compile(".entry k() { }").launch(grid=3, block=5, backend="sim").checked
+
+
+@pytest.mark.parametrize(("move", "severities"), [("mov", []), ("cvta.shared", ["warning"])])
+def test_an_allocation_of_tensor_memory_survives_a_generic_address(move, severities, recwarn):
+    kernel = ptxlab.compile(f""".entry k() {{ .shared .b32 slot; .reg .b64 %at; .reg .b32 %first;
+        {move}.u64 %at, slot; tcgen05.alloc.cta_group::1.sync.aligned.shared::cta.b32 [%at], 32;
+        bar.sync 0; ld.shared.b32 %first, [slot]; tcgen05.dealloc.cta_group::1.sync.aligned.b32 %first, 32; }}""")
+    findings = kernel.launch(grid=1, block=32, backend="sim").findings
+    assert [each.severity for each in findings] == severities
+    assert all("`cvta.to.shared`" in each.message for each in findings)
