@@ -126,7 +126,8 @@ class Binding:
             return f"byte {address - allocation.address:,} of {allocation}, which {allocation.freed} freed"
         if address < _NEAR_NULL and not self._is_on_host(address):
             nulls = [f"`{name}`" for name, word in words.items() if not word]
-            return f"address {address:#x}, through a null pointer" + f" ({' or '.join(nulls)} is 0)" * bool(nulls)
+            which = f" ({' or '.join(nulls)} is 0)" if 0 < len(nulls) <= 3 else ""  # a struct may be full of zeros
+            return f"address {address:#x}, through a null pointer{which}"
         if allocation is not None or not self._is_on_host(address):
             return None
         near = [name for name, word in words.items() if 0 <= address - word < 1 << 32 and self._is_on_host(word)]

@@ -97,7 +97,7 @@ class RaceCheck(Observer):
 
     def cluster_met(self, lanes: np.ndarray) -> None:
         assert self._units
-        self._ordering.note(Completion.cluster_met, lanes)
+        self._ordering.cluster_met(lanes)
         self._units.lifetimes.cluster_met(lanes)
 
     def cluster_awaited(self, lanes: np.ndarray) -> None:

@@ -94,7 +94,10 @@ class Completion(Causality):
         releases = op.effects.releases or self._is_excused(op)
         self._cluster_arrivals[:, lanes] = self._snapshot(lanes) if releases else self._fenced[NEAR][:, lanes]
 
-    def cluster_met(self, lanes: np.ndarray) -> None:
+    def cluster_met(self, lanes: np.ndarray, departed: np.ndarray) -> None:
+        if Idiom.EXIT in self._idioms and len(departed):
+            self._cluster_arrivals[:, departed] = self._snapshot(departed)
+            lanes = np.union1d(lanes, departed)
         clusters = lanes // self._extent.scope_width
         firsts = changes(clusters)
         old = self._cluster_heads[clusters[firsts]]

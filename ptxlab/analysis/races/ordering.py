@@ -102,6 +102,14 @@ class Ordering:
             self._idioms.add(Idiom.RELAXED_ARRIVAL)
         self.note(Completion.cluster_arrive, lanes, op)
 
+    def cluster_met(self, lanes: np.ndarray) -> None:
+        width = self._batch.layout.cluster_width
+        members = (np.unique(lanes // width)[:, None] * width + np.arange(width)).ravel()
+        if len(departed := np.setdiff1d(members, lanes, assume_unique=True)):
+            self._idioms.add(Idiom.EXIT)
+        self._has_clocks = True
+        self._note(len(members), Completion.cluster_met, lanes, departed)
+
     def end(self, track: Track, lanes: np.ndarray, times: np.ndarray) -> None:
         self._has_clocks = True
         self._note(len(lanes), Completion.end, track, lanes, times)

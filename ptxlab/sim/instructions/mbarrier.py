@@ -88,8 +88,10 @@ class Signaller:
         self._tell(state, group, _BYTES_COME, counts.astype(np.uint32), masks)
 
     def _addresses(self, group: Group) -> Target:
+        """CUTLASS and ThunderKittens give a shared address where the instruction names no state space."""
         space, base, offset = self._target(group)
-        return Target("shared" if base.itemsize == 4 else space, reinterpret(base, BITS[8]) + np.uint64(offset % 2**64))
+        addresses = reinterpret(base, BITS[8]) + np.uint64(offset % 2**64)
+        return Target(space if (addresses >> 32).any() else "shared", addresses)
 
     def _tell(self, state: State, group: Group, how: Update, operand: np.ndarray, masks: np.ndarray | None) -> None:
         target = self._addresses(group)

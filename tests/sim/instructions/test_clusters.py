@@ -124,3 +124,15 @@ def test_the_debugger_finds_a_block_by_its_place_in_the_grid():
     debugger.select(block=(3, 1))
     debugger.run_to(3)
     assert debugger["v"][0] == 133
+
+
+@pytest.mark.parametrize(("last", "told"), [("", ["leaving the kernel"]), ("barrier.cluster.arrive;", [])])
+def test_leaving_stands_in_for_arriving_at_the_clusters_barrier(last, told, recwarn):
+    kernel = ptxlab.compile(f""".entry k(.param .u64 y) .reqnctapercluster 2 {{
+        .reg .b64 %y; .reg .b32 %r; .reg .pred %p; ld.param.u64 %y, [y]; mov.u32 %r, %cluster_ctarank;
+        setp.eq.u32 %p, %r, 0; @%p bra FIRST; st.global.u32 [%y], 7; {last} ret;
+        FIRST: barrier.cluster.arrive; barrier.cluster.wait; ld.global.u32 %r, [%y]; st.global.u32 [%y+4], %r; }}""")
+    y = np.zeros(2, np.uint32)
+    findings = kernel.launch(y, grid=2, block=1, backend="sim").findings
+    assert y.tolist() == [7, 7] and [each.severity for each in findings] == ["warning"] * len(told)
+    assert all(words in each.message for words, each in zip(told, findings, strict=True))

@@ -207,6 +207,15 @@ def test_a_kernel_with_nothing_in_it():
     assert ptxlab.compile(".entry k() { }").launch(grid=3, block=5, backend="sim").checked
 
 
+@pytest.mark.parametrize(("move", "register"), [("mov.u32", "%r"), ("mov.u64", "%rd"), ("cvta.shared.u64", "%rd")])
+def test_a_commit_with_no_state_space_takes_either_kind_of_address(move, register):
+    kernel = ptxlab.compile(f""".entry k() {{ .shared .b64 done; .reg .b64 %rd; .reg .b32 %r; .reg .pred %p;
+        mbarrier.init.shared.b64 [done], 1; {move} {register}, done;
+        tcgen05.commit.cta_group::1.mbarrier::arrive::one.b64 [{register}];
+        WAIT: mbarrier.try_wait.parity.shared.b64 %p, [done], 0; @!%p bra WAIT; }}""")
+    assert not kernel.launch(grid=1, block=1, backend="sim").findings
+
+
 @pytest.mark.parametrize(("move", "severities"), [("mov", []), ("cvta.shared", ["warning"])])
 def test_an_allocation_of_tensor_memory_survives_a_generic_address(move, severities, recwarn):
     kernel = ptxlab.compile(f""".entry k() {{ .shared .b32 slot; .reg .b64 %at; .reg .b32 %first;
