@@ -237,6 +237,7 @@ def _compile(function: Any, signature: Any, constants: Any, attributes: Any, tar
     import triton
     from triton.compiler import ASTSource, CompilationError
     from triton.experimental.gluon._runtime import GluonASTSource
+    from triton.runtime.errors import PTXASError
 
     source_class = GluonASTSource if function.is_gluon() else ASTSource
     try:
@@ -252,6 +253,10 @@ def _compile(function: Any, signature: Any, constants: Any, attributes: Any, tar
                 line = source.count("\n", 0, source.index(cause.src)) + getattr(cause.node, "lineno", 1)
         message = getattr(cause, "error_message", None) or (str(cause) if cause is not error else "")
         raise CompileError(message or str(error), line, source=source) from None
+    except PTXASError as error:
+        reason = "".join(re.findall(r"error +: (.*)", str(error))[:1])
+        message = f"ptxas refuses what Triton makes of this kernel for sm_{target.arch}: {reason or error}"
+        raise CompileError(message, function.def_file_line_number, source=source_of(function.fn)) from None
     except RuntimeError as error:
         message = f"Triton's compiler fails on this kernel ({error}), and has said why on standard error"
         raise CompileError(message, function.def_file_line_number, source=source_of(function.fn)) from error

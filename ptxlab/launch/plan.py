@@ -91,7 +91,7 @@ class Structure:
     pointers: dict[int, Pointer]
     maps: tuple[int, ...] = ()  # the offsets of tensor maps, each of which starts with its array's address
     textures: dict[int, Sampling] = field(default_factory=dict)  # by offset: where a handle takes that address's place
-    in_memory: bool = False  # it is one tensor map in global memory, and the parameter is its address
+    in_memory: bool = False  # a tensor map or a table of pointers in global memory; the parameter is its address
 
 
 Argument = bytes | Pointer | Structure  # a scalar is its little-endian bytes

@@ -50,6 +50,12 @@ def test_rows_are_gathered_and_scattered_with_zeros_beyond_the_edges(rng, width)
     assert_array_equal(y, expected[:48])
 
 
+def test_a_gather_for_hopper_is_a_compile_error_that_gives_ptxas_reason():
+    rows, indices = TensorDescriptor.from_tensor(torch.zeros(32, 16), [1, 16]), np.zeros(32, np.int32)
+    with pytest.raises(ptxlab.CompileError, match=r"ptxas refuses .* sm_90: .*gather4"):
+        ptxlab.from_triton(move_rows, "sm_90")[(1,)](rows, rows, indices, indices, 0)
+
+
 @triton.jit
 def cast(y, x):
     at = tl.arange(0, 512)
