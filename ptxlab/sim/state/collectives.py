@@ -138,7 +138,9 @@ class Collectives:
 
     def _rendezvous(self, met: Participants) -> Rendezvous:
         warps = met.lanes >> 5
-        if (met.members == self._batch.alive_bits()[warps]).all() and (met.members & LANE_BITS[met.lanes & 31]).all():
+        if (met.members == ALL_LANES).all() or (
+            (met.members == self._batch.alive_bits()[warps]).all() and (met.members & LANE_BITS[met.lanes & 31]).all()
+        ):
             return Rendezvous("warp", met.lanes, warps)
         return by_mask(met.lanes, met.members)
 
