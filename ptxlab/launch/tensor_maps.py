@@ -16,7 +16,7 @@ from ptxlab.launch.casting import describe
 from ptxlab.launch.dlpack import EXPORT_ERRORS, host_array
 from ptxlab.launch.plan import Pointer, Structure
 
-MAP_BYTES = 128
+MAP_BYTES, MAP_ALIGNMENT = 128, 64
 MAX_RANK, MAX_BOX, MAX_EXTENT = 5, 256, 1 << 31
 CHUNK = 16  # bytes that a bulk copy moves as one
 SWIZZLES = (0, 32, 64, 128)  # by `swizzle_mode`

@@ -64,6 +64,8 @@ def decode(decoder: Decoder) -> Run:
     """Raises `NotSimulated` for what the table lacks, so that no modifier is ever ignored by accident."""
     if decoder.effects.action is not Action.CALL:
         _ = decoder.signature
+    if decoder.effects.proxy == "tensormap" and decoder.effects.action is Action.PROXY_FENCE:
+        return tensor_maps.fence(decoder)
     if decoder.effects.action in _IDLE:
         return lambda state, group: None
     if decoder.opcode in ("cp", "st", "red") and decoder.effects.action in (Action.START, Action.FILL):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptxlab.launch.tensor_maps import ELEMENTS, FIELDS, MAP_BYTES, MAX_BOX, SWIZZLES
+from ptxlab.launch.tensor_maps import ELEMENTS, FIELDS, MAP_ALIGNMENT, MAP_BYTES, MAX_BOX, SWIZZLES
 from ptxlab.ptx.effects import Action
 from ptxlab.ptx.tree import Address, Integer, Operand
 from ptxlab.ptx.types import TYPES
@@ -21,7 +21,6 @@ from ptxlab.sim.state.machine import Run, State
 from ptxlab.sim.state.transfers import Place, Transfer
 from ptxlab.sim.values.descriptors import CHUNK, Swizzle
 
-_MAP_ALIGNMENT = 64
 _MOST_BOX_BYTES = 1 << 18
 _OOB_NAN = b"\xf7\x7f"  # a NaN in each float type, however often it is repeated
 _ATOMS = {0: 16, 1: 32, 3: 64}  # by `swizzle_atomicity`
@@ -76,11 +75,13 @@ def boxes(decoder: Decoder, operand: Operand) -> Callable[[State, Group, Transfe
         count, maps = len(group.lanes), target(group)
         corners = zip(*(spread(read(group), count).tolist() for read in readers), strict=True)
         for lane, address, corner in zip(group.lanes.tolist(), maps.each(count), corners, strict=True):
-            place = transfer.place(lane, "load", maps.space, address, _MAP_ALIGNMENT)
+            place = transfer.place(lane, "load", maps.space, address, MAP_ALIGNMENT)
             if place.region.space in ("shared", "local"):
                 fault = "a map must be in global or constant memory, or be a `const __grid_constant__` parameter"
                 transfer.stop("trap", lane, f"gives a tensor map in {place.region.space} memory; {fault}")
             region, cells, _ = transfer.span(lane, "load", place, np.arange(MAP_BYTES), 1)
+            for observer in state.observers:
+                observer.map_read(group.op, lane, region, place.offset)
             try:
                 yield make(transfer, lane, kind, _tiling(region.data[cells].tobytes(), rank), corner)
             except _Unsupported as unsupported:
@@ -190,6 +191,19 @@ def _publish(decoder: Decoder) -> Run:
             each._replace(base=reinterpret(each.base, BITS[8]) + words) for each in (t(group) for t in targets)
         )
         access.store(state, group, to, access.load(state, group, from_, 4))
+        for observer in state.observers:
+            observer.map_fence(group.lanes, None)
+
+    return run
+
+
+def fence(decoder: Decoder) -> Run:
+    target = decoder.target(decoder.operands[0], None) if decoder.operands else None
+
+    def run(state: State, group: Group) -> None:
+        maps = target and spread(target(group).absolute(), len(group.lanes)).tolist()
+        for observer in state.observers:
+            observer.map_fence(group.lanes, maps)
 
     return run
 

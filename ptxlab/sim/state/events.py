@@ -132,6 +132,12 @@ class Observer:
     def copy(self, copy: Copy) -> None:
         """A bulk copy is about to be made. Its `Access` events follow."""
 
+    def map_read(self, op: Op, lane: int, region: Region, offset: int) -> None:
+        """A tensor copy takes its map from that byte of a region."""
+
+    def map_fence(self, lanes: np.ndarray, maps: list[int] | None) -> None:
+        """Lanes release their writes to the tensor map proxy, or each acquires the map at a generic address."""
+
     def awaited(self, op: Op, lanes: np.ndarray, region: Region, cells: np.ndarray, done: np.ndarray) -> None:
         """Lanes have asked whether phases have ended. `cells` are the mbarriers, as an `Access` would index them."""
 
