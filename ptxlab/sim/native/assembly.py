@@ -29,7 +29,8 @@ class Function:
 
     def __init__(self, name: str, result: str, parameters: str, declared: set[str], width: int = WARP) -> None:
         self.width = width
-        self._opening = f"define {result} @{name}({parameters}) nounwind {{"
+        # Only with a frame pointer does LLVM align the vectors that it spills.
+        self._opening = f'define {result} @{name}({parameters}) nounwind "frame-pointer"="all" {{'
         self._declared = declared
         self._stack: list[str] = []
         self._lines: list[str] = []

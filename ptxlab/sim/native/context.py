@@ -50,7 +50,7 @@ class Field(_Numbered):
     FIRST_THREAD = auto()
     BARRIERS = auto()  # passed so far by any block or warp, which is the screen's clock
     SEGMENT_COUNT = auto()
-    HAD_SHARABLE_WORK = auto()
+    SHARABLE_WORK = auto()  # the part of the spent fuel that cores could share
     HAS_HELPERS = auto()
     # Addresses of tables. The first four have a row for each segment, input or access.
     SEGMENTS = auto()

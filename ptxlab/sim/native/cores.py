@@ -22,6 +22,7 @@ from ptxlab.sim.native.moves import field
 
 _MOST_HELPERS = 3
 _PIECES = 16
+_LEAST_WORK = 1 << 19  # with less, moving the warps' registers between caches costs more than a helper saves
 _IDLE_TURNS = 1000  # about a millisecond
 
 
@@ -110,10 +111,10 @@ class Helpers:
         context[Field.SHARING] = self._table.ctypes.data
 
     def invite(self) -> None:
-        """Those that have left, if the run loop has had work to share since it was last asked."""
-        if not self._context[Field.HAD_SHARABLE_WORK]:
+        """Those that have left, if the run loop has had enough work to share since it was last asked."""
+        sharable, self._context[Field.SHARABLE_WORK] = self._context[Field.SHARABLE_WORK], 0
+        if sharable < _LEAST_WORK:
             return
-        self._context[Field.HAD_SHARABLE_WORK] = 0
         for number, call in enumerate(self._calls):
             if call is None or call.done():
                 self._table[Share.YIELD] = ctypes.cast(ctypes.CDLL(None).sched_yield, ctypes.c_void_p).value or 0

@@ -92,7 +92,7 @@ def _run_segment(f: Function, row: str, warps: str, work: str) -> None:
     function, statuses = fact(f, row, Row.FUNCTION, "ptr"), f.variable("i32", "0")
     sharable_work = f.new(f"mul i64 {work}, {fact(f, row, Row.IS_SHARABLE)}")
     with f.when(f.new(f"icmp sgt i64 {sharable_work}, {LEAST_SHARED_WORK}")):
-        f.do(f"store i64 1, ptr {f.at('%context', int(Field.HAD_SHARABLE_WORK), 'i64')}")
+        f.change("i64", f.at("%context", int(Field.SHARABLE_WORK), "i64"), "add", work)
         with f.when(f.new(f"icmp ne i64 {field(f, Field.HAS_HELPERS)}, 0")):
             f.do(f"store i32 {cores.share(f, function, warps)}, ptr {statuses}")
     found = f.new(f"load i32, ptr {statuses}")

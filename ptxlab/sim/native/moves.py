@@ -14,6 +14,8 @@ from ptxlab.sim.native.steps import U32
 from ptxlab.sim.native.traced import node_of
 
 _POINTERS = f"<{WARP} x ptr>"
+_CACHE_LINE = 64
+_WARPS_AHEAD = 8  # where lanes are adjacent, warps mostly are too
 
 
 def field(f: Function, name: Field, type_: str = "i64") -> str:
@@ -29,7 +31,12 @@ def of_warp(f: Function, table: Field, warp: str) -> str:
 def adjacent(f: Function, indices: Any, active: Any, step: int) -> tuple[str, str]:
     """Whether the active lanes' indices rise by `step` for each lane, and what lane 0's would then be."""
     origins = indices - f.lane_numbers() * step
-    _, origin = f.first_of(origins, f.mask(active))
+    mask = f.mask(active)
+    first = f.variable("i32", f.pure(f"extractelement {f.typed(origins)}, i32 0"))
+    with f.when(f.pure(f"icmp eq i32 {f.pure(f'and i32 {mask}, 1')}, 0")):
+        # Any other lane is picked through memory, which is slow. `volatile` keeps that inside the branch.
+        f.do(f"store volatile i32 {f.first_of(origins, mask)[1]}, ptr {first}")
+    origin = f.new(f"load i32, ptr {first}")
     is_adjacent = f.pure(f"icmp eq i32 {f.mask(active & (origins != f.spread(origin, U32)))}, 0")
     return is_adjacent, f.pure(f"sext i32 {origin} to i64")
 
@@ -41,11 +48,19 @@ def _ways(
     is_adjacent, origin = adjacent(f, indices, active, size // unit) if count == 1 else ("false", "0")
     if count == 1:
         with f.when(is_adjacent):
-            yield True, [("ptr", f.at(base, origin, f"i{8 * unit}"))]
+            start = f.at(base, origin, f"i{8 * unit}")
+            for line in range(0, WARP * size, _CACHE_LINE):
+                _prefetch(f, f.at(start, _WARPS_AHEAD * WARP * size + line))
+            yield True, [("ptr", start)]
     with f.when(f.pure(f"xor i1 {is_adjacent}, true")):
         starts = (f.at(base, step * size) for step in range(count))
         pointers = (f.pure(f"getelementptr i{8 * unit}, ptr {start}, {f.typed(indices)}") for start in starts)
         yield False, [(_POINTERS, each) for each in pointers]
+
+
+def _prefetch(f: Function, place: str) -> None:
+    """It cannot fault, so `place` may lie past the region."""
+    f.call("void", "llvm.prefetch.p0", ("ptr", place), ("i32", "0"), ("i32", "3"), ("i32", "1"))
 
 
 def _intrinsic(verb: str, size: int, is_adjacent: bool) -> str:

@@ -64,7 +64,8 @@ class Runner:
             context[name] = table.ctypes.data
         context[Field.BLOCK_WARPS], context[Field.SEGMENT_COUNT] = self._block_warps, len(plan.segments)
         self._helpers = Helpers(context, warps // self._block_warps)
-        self._coordinates = range(0), np.zeros((3, 0), np.uint32)  # of some blocks
+        self._tabled_blocks = range(0)  # those whose coordinates compiled code can read
+        self._block_inputs = [(at, BY_BLOCK[each.name]) for at, each in enumerate(plan.inputs) if each.kind == "block"]
 
     @property
     def progress(self) -> float | None:
@@ -122,15 +123,14 @@ class Runner:
         self._warp_tables[:] = self._rows[:, Row.ROUNDS :] = context[Field.BARRIERS] = self._wakes = 0
         self._alive[:] = self._launched
         self._frames.start_batch(len(self._alive))
-        blocks, table = self._coordinates
+        blocks = self._tabled_blocks
         if first_block not in blocks or first_block + self._state.batch.blocks - 1 not in blocks:
             blocks = range(first_block, min(first_block + _BLOCKS_AHEAD + layout.batch_blocks, layout.grid_size))
             numbers = np.arange(blocks.start, blocks.stop, dtype=np.uint32)
-            table = np.array(layout.block_position(numbers), np.uint32)
-            self._coordinates = blocks, table
-        for number, (kind, name, *_) in enumerate(self._plan.inputs):
-            if kind == "block":
-                self._inputs[number] = table[BY_BLOCK[name], first_block - blocks.start :].ctypes.data
+            self._tabled_blocks, self._coordinates = blocks, np.array(layout.block_position(numbers), np.uint32)
+            self._axes = [row.ctypes.data for row in self._coordinates]
+        for number, axis in self._block_inputs:
+            self._inputs[number] = self._axes[axis] + (first_block - blocks.start) * self._coordinates.itemsize
 
     def _catch_up(self) -> None:
         """Gives the state the batch that is running."""
