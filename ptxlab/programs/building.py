@@ -183,8 +183,6 @@ def _compile_error(log: str, built: Executable, file: SourceFile, for_simulator:
         return error
     if for_simulator and (header := re.search(rf"\b({_LIBRARY})(?!_kernel)\w*\.h: No such file", error.message)):
         error.message = _refusal(header[1], header[0].partition(":")[0])
-    elif re.search("requires separate compilation|Unresolved extern", error.message):
-        error.message += "; ptxlab links no device code, so a kernel cannot launch kernels or call into another file"
     return BuildError(error, file)
 
 

@@ -73,7 +73,7 @@ def compile_error(log: str, source: str, arch: str, entry: str | None) -> Error:
     if first is None:
         if re.search(r"gpu.architecture", log):
             return BackendError(f"the installed CUDA compiler does not know {arch}; choose another, such as sm_80")
-        if rejected := re.search(r"(?m)^ptxas [^;\n]*(?:error|; error|; fatal) *: (.*)", log):  # after any warnings
+        if rejected := re.search(r"(?m)^ptxas [^;\n]*(?:; )?(?:error|fatal) *: (.*)", log):  # after any warnings
             return CompileError(f"ptxas: {rejected[1]}{_advice(rejected[1], arch)}")
         return CompileError("\n".join(log.strip().splitlines()[:_MAX_MESSAGE_LINES]))
     # An unknown type in a signature first shows as a complaint about `__global__`.
@@ -101,6 +101,8 @@ def compile_error(log: str, source: str, arch: str, entry: str | None) -> Error:
 def _advice(message: str, arch: str) -> str:
     if _HOST_CODE.search(message):  # only NVRTC says this
         return f"; for host code, {tools.missing('nvcc')}. nvcc also needs a C++ compiler, such as g++"
+    if re.search("requires separate compilation|Unresolved extern", message):
+        return "; ptxlab links no device code, so a kernel cannot launch kernels or call into another file"
     if old := re.search(r'identifier "(__shfl(?:_up|_down|_xor)?|__any|__all|__ballot)" is undefined', message):
         return f"; since sm_70 it is `{old[1]}_sync`, with a mask of lanes first, such as 0xffffffff"
     for pattern, instead in _REMOVED.items():

@@ -66,6 +66,12 @@ def test_a_cell_is_a_program_if_it_has_a_main_and_no_flag_of_one_launch(flags, s
             1,
             "line 2: error: nothing defines `helper(int)`",
         ),
+        (
+            "__device__ int f();\n__global__ void k(int *y) { *y = f(); }\nint main() {}",
+            [],
+            1,
+            "call into another file",
+        ),
         (FOR_HOPPER, [], 1, "error: ptxas: Instruction 'wgmma.fence' not supported on .target 'sm_75'; choose an"),
         (MAIN, ["--grid", "1", "--", "x"], 2, "`--grid` is for one kernel"),
         (MAIN, ["-lm;ls"], 2, "-l cannot take 'm;ls'"),

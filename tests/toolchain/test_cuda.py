@@ -72,6 +72,7 @@ def test_advice():
     newer = "__global__ void k(int* y) { y[0] = __reduce_add_sync(~0u, y[1]); }"
     assert "--arch sm_80" in error_of(newer).message
     assert "redux.sync" in compile_cuda(newer, "sm_80")
+    assert "cannot launch kernels" in error_of("__global__ void k(int n) { if (n) k<<<1, 1>>>(n - 1); }").message
 
 
 @pytest.mark.parametrize("source", ["int main() { return 0; }", "#include <vector>"])
