@@ -25,7 +25,9 @@ from ptxlab.runtime import backends
 
 _STICKY = {"assert": "Assert", "misaligned": "MisalignedAddress", "out-of-bounds": "IllegalAddress"}
 _WORTH_REMEMBERING_MS = 100
-_REMEMBERED = 3
+# A timing loop may go round many launches, one for each stream. Each keeps its memory, so few large ones are kept.
+_FEWEST_REMEMBERED, _MOST_REMEMBERED = 3, 128
+_REMEMBERED_BYTES = 128 << 20
 
 
 @dataclass(frozen=True)
@@ -149,7 +151,7 @@ def _run(
 def _simulate(device: Device, binding: Binding) -> Steps[backends.Result]:
     """Programs repeat a launch to time it. The simulator is deterministic, so a long one need not run again."""
     settings, launch = device.settings, binding.launch
-    remembered: deque[backends.Result] = device.values.setdefault("launches", deque(maxlen=_REMEMBERED))
+    remembered: deque[backends.Result] = device.values.setdefault("launches", deque(maxlen=_MOST_REMEMBERED))
     for result in () if device.heap.usable else remembered:
         if _is_same(result.launch, launch):
             device.seconds_saved += (result.run.time_ms or 0) / 1000
@@ -157,9 +159,15 @@ def _simulate(device: Device, binding: Binding) -> Steps[backends.Result]:
     result = yield from backends.execute(launch, "sim", settings.check, settings.schedule)
     if (result.run.time_ms or 0) > _WORTH_REMEMBERING_MS and not result.outcome.heap.usable:
         remembered.append(result)
+        while len(remembered) > _FEWEST_REMEMBERED and sum(map(_size, remembered)) > _REMEMBERED_BYTES:
+            remembered.popleft()
         for allocation in binding.allocations:
             allocation.is_remembered = True
     return result
+
+
+def _size(result: backends.Result) -> int:
+    return sum(after.nbytes for after in result.outcome.buffers if after is not None)
 
 
 def _is_same(a: Launch, b: Launch) -> bool:

@@ -61,3 +61,11 @@ def test_a_long_launch_is_simulated_again_only_for_other_bytes(cases, monkeypatc
         2,
         0,
     ]
+
+
+@pytest.mark.parametrize(("room", "simulated"), [(8 * 32, 8), (7 * 32, 16)])
+def test_a_round_of_launches_is_remembered_if_its_memory_fits(cases, monkeypatch, room, simulated):
+    monkeypatch.setattr("ptxlab.programs.launching._WORTH_REMEMBERING_MS", 0)
+    monkeypatch.setattr("ptxlab.programs.launching._REMEMBERED_BYTES", room)
+    launches = cases.run("a_timing_loop_over_many_launches").launches
+    assert (len(launches), len({id(each.outcome) for each in launches})) == (16, simulated)

@@ -409,6 +409,14 @@ CASE(a_timing_loop) {
     }
 }
 
+CASE(a_timing_loop_over_many_launches) {
+    int *d = allocated<int>(8);
+    OK(cudaMemset(d, 0, 32));
+    for (int i = 0; i < 16; i++) scale<<<1, 1>>>(d + i % 8, 3);
+    EXPECT(fetched(d + 7) == 0);
+    OK(cudaFree(d));
+}
+
 struct Padded { char tag; double value; };
 __global__ void tag(Padded *x) { x[threadIdx.x].tag = 'a', x[threadIdx.x].value = 2; }
 
