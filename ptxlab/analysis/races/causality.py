@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
-
 import numpy as np
 
 from ptxlab.analysis.races.clocks import BLOCK_AXIS, DEVICE, THREAD_AXIS, WARP_AXIS, Clocks, Entries, by_kind, combined
+from ptxlab.analysis.races.epochs import Epochs, Extent
 from ptxlab.analysis.races.idioms import Idiom
+from ptxlab.analysis.races.sequences import ALSO, KNOWN, LANE_BITS, OF_BLOCK, OWN, Flags, Sequences, Signal
 from ptxlab.analysis.races.stamps import ACTOR, ASYNC, Cells, Touch, as_array, changes, rises, where, wide
 from ptxlab.analysis.races.survey import RELAXABLE, Survey, is_block_scoped
 from ptxlab.ptx.effects import Action
@@ -18,98 +17,6 @@ from ptxlab.sim.state.collectives import by_mask
 from ptxlab.sim.state.events import Rendezvous
 
 NEAR, FAR = 0, 1  # the reach of a pattern: its own cluster, which is mostly one block, or the whole device
-# The rows of a snapshot, which has a column for each lane: up to when it can vouch for its own accesses, its warp's
-# and its block's; the clock of what it knows besides; and a clock of what else it releases.
-_OWN, _OF_WARP, _OF_BLOCK, _KNOWN, _ALSO = range(5)
-_LANE_BITS = 20
-
-
-class Extent(NamedTuple):
-    """Of a batch."""
-
-    first_thread: int
-    width: int
-    block_width: int
-    scope_width: int  # a cluster's
-
-
-class Epochs:
-    """When each block and each warp last met at a barrier of all its threads."""
-
-    def __init__(self, extent: Extent) -> None:
-        self.extent = extent
-        self.block = np.zeros(extent.width // extent.block_width, np.int64)
-        self.warp = np.zeros(extent.width // WARP, np.int64)
-
-    def advance(self, meeting: Rendezvous, time: int) -> None:
-        times = self.block if meeting.level == "block" else self.warp
-        times[meeting.sets if len(meeting.lanes) < self.extent.width else slice(None)] = time
-
-    def cover_block(self, stamps: np.ndarray, lanes: np.ndarray) -> np.ndarray:
-        """For each pair, whether the stamped access came before a barrier of the lane's whole block."""
-        first_thread, _, block_width, _ = self.extent
-        blocks = lanes // block_width
-        return (((stamps & ACTOR) - first_thread) // block_width == blocks) & (stamps >> 32 <= self.block[blocks])
-
-    def cover(self, stamps: np.ndarray, lanes: np.ndarray) -> np.ndarray:
-        """The same, or before one of its whole warp, or in its own thread."""
-        theirs, times = (stamps & ACTOR) - self.extent.first_thread, stamps >> 32
-        apart, blocks = (theirs ^ lanes).view(np.uint64), lanes // self.extent.block_width
-        covered = (times <= self.block[blocks]) & (theirs // self.extent.block_width == blocks)
-        if (in_warp := apart < WARP).any():
-            covered |= (apart == 0) | (in_warp & (times <= self.warp[lanes >> 5]))
-        return covered
-
-
-@dataclass(eq=False)
-class Flags:
-    """Stands for a region whose cells are accessed strongly."""
-
-    size: int  # in bytes
-    is_shared: bool
-    cell_sizes: set[int] = field(default_factory=set)
-
-
-class Signal(NamedTuple):
-    """A strong access."""
-
-    op: Op
-    flags: Flags
-    cells: np.ndarray
-    lanes: np.ndarray
-    changed: np.ndarray | None  # of an atomic, whether each lane changed the value; of an mbarrier, ended a phase
-
-
-class _Released:
-    """Snapshots by key. Few are ever asked for, so they are filed only then."""
-
-    def __init__(self) -> None:
-        self.unfiled: list[tuple[np.ndarray, np.ndarray]] = []
-        self._filed: dict[int, list[int]] = {}
-
-    def update(self, keys: np.ndarray, snapshots: np.ndarray) -> None:
-        """Puts in `snapshots` those that are later."""
-        for some_keys, some in self.unfiled:
-            self._filed.update(zip(some_keys.tolist(), some[:_ALSO].T.tolist(), strict=True))
-        self.unfiled.clear()
-        for position, key in enumerate(keys.tolist()) if self._filed else ():
-            if key in self._filed and self._filed[key][_OWN] > snapshots[_OWN, position]:
-                snapshots[:_ALSO, position] = self._filed[key]
-
-
-@dataclass
-class _Sequences:
-    """The release sequences of one size in a region: for each cell, the clock that a read of it would acquire."""
-
-    heads: np.ndarray  # of an mbarrier, that of its completed phases
-    open_phases: np.ndarray
-    breaks: np.ndarray  # how many sequences have ended
-    writers: np.ndarray  # of the last strong write: its block plus 1, negated if that was its scope
-    near_heads: dict[int, int] = field(default_factory=dict)  # in global memory, by cell and block
-    near_breaks: dict[int, int] = field(default_factory=dict)  # `breaks` when each of those was made
-    # By cell and lane, for each reach: the snapshot that the lane last released there, and what it has only read there.
-    released: tuple[_Released, ...] = field(default_factory=lambda: (_Released(), _Released()))
-    observed: tuple[dict[int, int], ...] = field(default_factory=lambda: ({}, {}))
 
 
 class Causality:
@@ -119,7 +26,7 @@ class Causality:
         self._survey, self._idioms = survey, idioms
         self._reaches = (NEAR, FAR) if survey.has_block_scope else (FAR,)
         self._clocks = Clocks()
-        self._sequences: dict[Flags, dict[int, _Sequences]] = {}  # by the size of their cells
+        self._sequences: dict[Flags, dict[int, Sequences]] = {}  # by the size of their cells
         self.time = 0  # of the event being taken
 
     def start_batch(self, extent: Extent) -> None:
@@ -134,8 +41,7 @@ class Causality:
         self._arrivals: dict[int, np.ndarray] = {}  # snapshots, by barrier
         self._sequences = {flags: each for flags, each in self._sequences.items() if not flags.is_shared}
         for sequences in (each for by_size in self._sequences.values() for each in by_size.values()):
-            sequences.near_heads, sequences.near_breaks = {}, {}
-            sequences.released, sequences.observed = (_Released(), _Released()), ({}, {})
+            sequences.start_batch()
 
     def _by_reach(self, *shape: int) -> tuple[np.ndarray, np.ndarray]:
         """If every fence reaches far, the two are one."""
@@ -204,7 +110,7 @@ class Causality:
             self._fenced_anew[own] = meeting.level != "block"
             for fenced in (self._fenced[reach] for reach in self._reaches):
                 if parts := self._entries(lanes, fenced[:, own], sets, True):
-                    fenced[_ALSO, learners] = self._clocks.build(sets.max() + 1, combined(*parts))[sets[waited]]
+                    fenced[ALSO, learners] = self._clocks.build(sets.max() + 1, combined(*parts))[sets[waited]]
 
     def _seen_at(self, reach: int) -> np.ndarray:
         """Pools only now, as often no fence comes to acquire it."""
@@ -233,7 +139,7 @@ class Causality:
         """A write ends each release sequence that it touches, unless it is strong and of that one's size."""
         for size, sequences in self._sequences.get(flags, {}).items():
             for _, cells in touch.cells(size) if size != own_size else ():
-                self._break(sequences, as_array(cells))
+                sequences.end(as_array(cells))
 
     def signal(self, op: Op, flags: Flags, touch: Touch, size: int, changed: np.ndarray | None) -> None:
         """A strong access, which observes only writes of its own `size`."""
@@ -241,18 +147,18 @@ class Causality:
         if Idiom.MIXED_SIZES in self._idioms:
             size = self._survey.flag_size
         if size not in by_size:
-            by_size[size] = _Sequences(*np.zeros((4, flags.size // size + 1), np.int64))
+            by_size[size] = Sequences(*np.zeros((4, flags.size // size + 1), np.int64))
         if len(by_size) > 1 and op.effects.writes_memory:
             self.overwrite(flags, touch, size)
         for _, cells in touch.cells(size):
             self._signal(by_size[size], Signal(op, flags, as_array(cells), touch.lanes, changed))
 
-    def _signal(self, sequences: _Sequences, signal: Signal) -> None:
+    def _signal(self, sequences: Sequences, signal: Signal) -> None:
         flags, does = signal.flags, signal.op.effects
         if does.writes_memory and not rises(signal.cells):
-            signal = _part(signal, signal.cells.argsort(kind="stable"))
+            signal = signal.part(signal.cells.argsort(kind="stable"))
         if does.action is Action.STORE:
-            self._break(sequences, signal.cells)
+            sequences.end(signal.cells)
         if does.action in (Action.ARRIVE, Action.ARRIVE_AFTER_COPIES, Action.COUNT_BYTES, Action.SIGNAL):
             self._arrive_on(sequences, signal)
             return
@@ -267,10 +173,10 @@ class Causality:
         firsts, breaks = changes(signal.cells), unseen.cumsum()
         turns = breaks - breaks[firsts][firsts.cumsum() - 1]
         for turn in range(turns.max() + 1):
-            self._break(sequences, signal.cells[unseen & (turns == turn)])
-            self._act(sequences, _part(signal, turns == turn), None)
+            sequences.end(signal.cells[unseen & (turns == turn)])
+            self._act(sequences, signal.part(turns == turn), None)
 
-    def _misses_last_write(self, sequences: _Sequences, signal: Signal) -> np.ndarray:
+    def _misses_last_write(self, sequences: Sequences, signal: Signal) -> np.ndarray:
         """Whether each lane reads a write that it is not morally strong with, for the scope of one or the other."""
         op, _, cells, lanes, _ = signal
         own, last = (self._block_of(lanes) + 1) * (-1 if is_block_scoped(op) else 1), sequences.writers[cells]
@@ -284,7 +190,7 @@ class Causality:
             & (op.effects.action is not Action.STORE)
         )
 
-    def _act(self, sequences: _Sequences, signal: Signal, unseen: np.ndarray | None) -> None:
+    def _act(self, sequences: Sequences, signal: Signal, unseen: np.ndarray | None) -> None:
         flags, does = signal.flags, signal.op.effects
         reaches = (NEAR,) if flags.is_shared else (NEAR, FAR) if self._survey.has_block_scope else (FAR,)
         for reach in reaches:
@@ -294,11 +200,11 @@ class Causality:
         if len(reaches) > 1 and does.acquires and does.releases:  # its block also gets what it acquired from afar
             self._write(sequences, signal, NEAR)
 
-    def _write(self, sequences: _Sequences, signal: Signal, reach: int) -> np.ndarray:
+    def _write(self, sequences: Sequences, signal: Signal, reach: int) -> np.ndarray:
         """Lanes act on a cell in their order. Gives what those before each one had released there."""
         op, flags, cells, lanes, changed = signal
         by_block = reach == NEAR and not flags.is_shared
-        keys = wide(cells) << _LANE_BITS | lanes // self._extent.scope_width if by_block else cells
+        keys = wide(cells) << LANE_BITS | lanes // self._extent.scope_width if by_block else cells
         if by_block:
             found = _look_up(sequences.near_heads, keys)
             found *= _look_up(sequences.near_breaks, keys) == sequences.breaks[cells]
@@ -314,8 +220,8 @@ class Causality:
         writers = np.arange(len(lanes))
         if op.effects.swaps and op in self._survey.polls:  # thousands may fail to take a lock, again and again
             writers = changed.nonzero()[0] if changed is not None else writers
-        snapshots = self._to_release(sequences, signal if len(writers) == len(lanes) else _part(signal, writers), reach)
-        keep = snapshots[_OWN] | snapshots[_ALSO] != 0
+        snapshots = self._to_release(sequences, signal if len(writers) == len(lanes) else signal.part(writers), reach)
+        keep = snapshots[OWN] | snapshots[ALSO] != 0
         if op.effects.action is Action.STORE and len(cells) > 1:
             keep[:-1] &= cells[1:] != cells[:-1]  # of lanes that store to one cell, the last wins
         if not (kept := np.count_nonzero(keep)):
@@ -348,32 +254,32 @@ class Causality:
                 self._learn(lanes[writers], heads)
         return found
 
-    def _to_release(self, sequences: _Sequences, signal: Signal, reach: int) -> np.ndarray:
+    def _to_release(self, sequences: Sequences, signal: Signal, reach: int) -> np.ndarray:
         """The snapshots that a strong write releases: of the start of each release pattern that it ends."""
         op, lanes, released = signal.op, signal.lanes, sequences.released[reach]
         if (op.effects.releases or self._is_excused(op)) and (reach == NEAR or not is_block_scoped(op)):
             snapshots = self._snapshot(lanes)
             if self._survey.writes_after_release:
-                released.unfiled.append((_by_cell_and_lane(signal), snapshots))
+                released.unfiled.append((signal.by_cell_and_lane(), snapshots))
             return snapshots
         snapshots = self._fenced[reach].take(lanes, axis=1)
         if self._may_release_again(sequences, signal.cells):
-            released.update(_by_cell_and_lane(signal), snapshots)
+            released.update(signal.by_cell_and_lane(), snapshots)
         if self._stands_in(signal):
             up_to_barrier = self._snapshot(lanes)
-            up_to_barrier[:_OF_BLOCK] = up_to_barrier[_OF_BLOCK]
-            return np.where(up_to_barrier[_OWN] > snapshots[_OWN], up_to_barrier, snapshots)
+            up_to_barrier[:OF_BLOCK] = up_to_barrier[OF_BLOCK]
+            return np.where(up_to_barrier[OWN] > snapshots[OWN], up_to_barrier, snapshots)
         return snapshots
 
-    def _may_release_again(self, sequences: _Sequences, cells: np.ndarray) -> bool:
+    def _may_release_again(self, sequences: Sequences, cells: np.ndarray) -> bool:
         """A write repeats its thread's release of the same cell, which matters once that one's sequence has ended."""
         return self._survey.writes_after_release and bool(sequences.breaks[cells].any())
 
-    def _read(self, sequences: _Sequences, signal: Signal, reach: int, found: np.ndarray) -> None:
+    def _read(self, sequences: Sequences, signal: Signal, reach: int, found: np.ndarray) -> None:
         op, lanes, observed = signal.op, signal.lanes, sequences.observed[reach]
         if (op.effects.acquires or self._is_excused(op)) and (reach == NEAR or not is_block_scoped(op)):
             if observed:
-                found = self._clocks.join(found, _look_up(observed, _by_cell_and_lane(signal)))
+                found = self._clocks.join(found, _look_up(observed, signal.by_cell_and_lane()))
             self._learn(lanes, found)
             return
         if self._survey.has_fence:
@@ -381,7 +287,7 @@ class Causality:
             seen[lanes] = self._clocks.join(seen[lanes], found)
             self._seen_anew[lanes] = True
         if self._survey.has_acquiring_access:
-            keys = _by_cell_and_lane(signal)
+            keys = signal.by_cell_and_lane()
             observed.update(
                 zip(keys.tolist(), self._clocks.join(_look_up(observed, keys), found).tolist(), strict=True)
             )
@@ -397,7 +303,7 @@ class Causality:
     def _is_excused(self, op: Op) -> bool:
         return Idiom.RELAXED_ARRIVAL in self._idioms and op.effects.action in RELAXABLE
 
-    def _arrive_on(self, sequences: _Sequences, signal: Signal) -> None:
+    def _arrive_on(self, sequences: Sequences, signal: Signal) -> None:
         """An mbarrier shows an arrival to its waiters only once the arrival's phase has ended."""
         op, _, cells, lanes, ended = signal
         assert ended is not None
@@ -425,10 +331,6 @@ class Causality:
         """The asynchronous work whose end an update of an mbarrier stands for."""
         raise NotImplementedError
 
-    def _break(self, sequences: _Sequences, cells: np.ndarray) -> None:
-        sequences.heads[cells] = sequences.open_phases[cells] = 0
-        sequences.breaks[cells] += 1
-
     # Snapshots and clocks
 
     def _snapshot(self, lanes: np.ndarray) -> np.ndarray:
@@ -452,20 +354,20 @@ class Causality:
         """
         if together and len(lanes) >= WARP and are_whole_warps(lanes) and _warps_agree(sets, *snapshots):
             lanes, sets, snapshots = (each[..., ::WARP] for each in (lanes, sets, snapshots))
-            snapshots = np.array((0 * sets, snapshots[:_OF_BLOCK].max(axis=0), *snapshots[_OF_BLOCK:]))
+            snapshots = np.array((0 * sets, snapshots[:OF_BLOCK].max(axis=0), *snapshots[OF_BLOCK:]))
         owners, threads = sets if together else np.arange(len(lanes)), lanes + np.int64(self._extent.first_thread)
         sizes = (THREAD_AXIS, 1), (WARP_AXIS, WARP), (BLOCK_AXIS, self._extent.block_width)
         parts = []
         for row in np.any(snapshots, axis=1).nonzero()[0].tolist():
             values = snapshots[row]
-            if row < _KNOWN:
+            if row < KNOWN:
                 part = Entries(owners, sizes[row][0] + threads // sizes[row][1], values)
-                new = changes(sets, part.axes, values) & (values != 0) if row != _OWN else values != 0
+                new = changes(sets, part.axes, values) & (values != 0) if row != OWN else values != 0
                 parts.append(part if new.all() else part.only(new))
             else:
                 new = changes(sets, values)
                 part = self._clocks.entries(values[new]).owned_by(owners[new])
-                parts += [part] if row == _KNOWN else by_kind(part)
+                parts += [part] if row == KNOWN else by_kind(part)
         return parts
 
     def _release_together(
@@ -499,15 +401,6 @@ class Causality:
         if len(new := ((clocks != self._learned[lanes]) & (clocks != 0)).nonzero()[0]):
             lanes, clocks = lanes[new], clocks[new]
             self._known[lanes], self._learned[lanes] = self._clocks.join(self._known[lanes], clocks), clocks
-
-
-def _part(signal: Signal, which: np.ndarray) -> Signal:
-    changed = None if signal.changed is None else signal.changed[which]
-    return Signal(signal.op, signal.flags, signal.cells[which], signal.lanes[which], changed)
-
-
-def _by_cell_and_lane(signal: Signal) -> np.ndarray:
-    return wide(signal.cells) << _LANE_BITS | signal.lanes
 
 
 def _look_up(table: dict[int, int], keys: np.ndarray) -> np.ndarray:

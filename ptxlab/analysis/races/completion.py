@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ptxlab.analysis.races.causality import NEAR, Causality, Epochs, Extent
+from ptxlab.analysis.races.causality import NEAR, Causality
 from ptxlab.analysis.races.clocks import DEVICE, UNIT_AXES, Entries
+from ptxlab.analysis.races.epochs import Epochs, Extent
 from ptxlab.analysis.races.idioms import Idiom
 from ptxlab.analysis.races.stamps import ACTOR, ASYNC, changes, wide
 from ptxlab.ptx.effects import Unit

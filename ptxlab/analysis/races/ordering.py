@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from ptxlab.analysis.races.causality import Epochs, Extent, Flags
 from ptxlab.analysis.races.completion import Completion, Track
+from ptxlab.analysis.races.epochs import Epochs, Extent
 from ptxlab.analysis.races.idioms import Idiom
+from ptxlab.analysis.races.sequences import Flags
 from ptxlab.analysis.races.stamps import ACTOR, Forgotten, Touch, where
 from ptxlab.analysis.races.survey import Survey
 from ptxlab.sim.code.ops import Op
