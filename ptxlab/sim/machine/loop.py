@@ -11,7 +11,7 @@ import numpy as np
 
 from ptxlab.launch.plan import Outcome
 from ptxlab.sim.lanes import are_whole_warps, member_bits
-from ptxlab.sim.state.events import Restart
+from ptxlab.sim.state.events import Observer, Restart
 from ptxlab.sim.state.group import Group, Guarded
 from ptxlab.sim.state.machine import State
 from ptxlab.sim.state.scheduler import FRUITLESS_WAKES
@@ -35,6 +35,8 @@ class Machine(State):
 
     def run(self, until: int, pause_at: float = math.inf) -> bool:
         """Runs until that many instructions have been issued in all, or that time. Says whether the launch goes on."""
+        # Most observers ignore instructions, and with few lanes even an empty call shows.
+        watching = [each for each in self.observers if type(each).issue is not Observer.issue]
         with np.errstate(all="ignore"):
             while (time := self.completed + 1) <= until:
                 group = self.scheduler.select()
@@ -50,11 +52,11 @@ class Machine(State):
                 self.batch.time = time
                 op = group.op
                 if op.guard is None:
-                    for observer in self.observers:
+                    for observer in watching:
                         observer.issue(op, group, None)
                     op.run(self, group)
                 else:
-                    group = self._issue_guarded(group, op.guard(group))
+                    group = self._issue_guarded(group, op.guard(group), watching)
                 if group.op is op:  # no branch leads straight to itself: it goes by its loop's end
                     group.op = op.next
                 self.completed = time
@@ -116,12 +118,12 @@ class Machine(State):
         touched = {number: region.touched for number, region in enumerate(buffers) if region.touched}
         return Outcome(final, self.seconds * 1000, printed, findings, written, self.memory.heap, touched)
 
-    def _issue_guarded(self, group: Group, guard: np.ndarray) -> Group:
+    def _issue_guarded(self, group: Group, guard: np.ndarray, watching: list[Observer]) -> Group:
         """Gives the group that goes on."""
         op = group.op
         if len(guard) > 1 and np.count_nonzero(guard) in (0, len(guard)):
             guard = guard[:1]
-        for observer in self.observers:
+        for observer in watching:
             observer.issue(op, group, guard)
         if len(guard) == 1:
             if guard[0]:
